@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.24)
+project(gpuops VERSION 0.1.0 LANGUAGES CXX)
+
+option(GPUOPS_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${GPUOPS_WARNINGS_AS_ERRORS})
+# Keeps pybind11 from turning on link-time optimisation, which would mix the instruction sets.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/python_package.cmake)
+include(cmake/dlpack.cmake)
+include(cmake/xsimd.cmake)
+
+include_directories(csrc)
+if(MSVC)
+  add_compile_options(/W3 /bigobj)
+else()
+  # Without contraction, a result does not depend on which multiplications the compiler fuses.
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+                      $<$<CONFIG:Release>:-O2>)
+endif()
+
+file(GLOB library_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/ops/*.cpp csrc/passes/*.cpp
+     csrc/backends/*.cpp csrc/backends/cpu/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
+add_library(gpuops_library OBJECT ${library_sources})
+target_link_libraries(gpuops_library PRIVATE xsimd Threads::Threads)
+target_precompile_headers(gpuops_library PRIVATE <algorithm> <atomic> <cmath> <functional> <list>
+                          <map> <memory> <mutex> <optional> <span> <sstream> <unordered_map>
+                          <unordered_set> <variant> <vector>)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+pybind11_add_module(_native ${binding_sources})
+target_link_libraries(_native PRIVATE gpuops_library dlpack Threads::Threads)
+set_source_files_properties(csrc/bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS
+                            GPUOPS_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(_native PRIVATE <pybind11/numpy.h> <pybind11/stl.h>)
+
+include(cmake/instruction_sets.cmake)
+
+install(TARGETS _native DESTINATION gpuops)

@@ -1,0 +1,99 @@
+// Plans fused groups of elementwise ops and reductions.
+#include "backends/cpu/loop.h"
+#include "backends/cpu/nodes.h"
+#include "ops/reduce.h"
+#include "ops/types.h"
+#include "passes/fuse.h"
+
+namespace gpuops::cpu {
+namespace {
+
+// The order that most of the large arrays have. The caller's wishes count as arrays.
+Dims loop_order(const Planner& planner, const Dims& shape, const std::vector<Operand>& inputs) {
+  std::vector<Dims> votes;
+  for (size_t index = 0; index < planner.node().outputs.size(); ++index) {
+    if (const auto order = planner.wanted_order(index);
+        order && planner.output_type(index).shape == shape) {
+      votes.push_back(*order);
+    }
+  }
+  for (const Operand& input : inputs) {
+    if (!input.is_broadcast()) {
+      votes.push_back(input.order());
+    }
+  }
+  const auto support = [&](const Dims& order) { return std::ranges::count(votes, order); };
+  return votes.empty() ? Dims::range(shape.size()) : *std::ranges::max_element(votes, {}, support);
+}
+
+Operand broadcast(const Operand& operand, const Dims& shape) {
+  return operand.viewed({operand.broadcast_to(shape)});
+}
+
+template <class Kind>
+Graph graph_of(Kind op, const TensorType& input, const TensorType& output) {
+  return {{input, output}, {0}, {{std::make_shared<Kind>(std::move(op)), {0}, {1}}}, {1}};
+}
+
+// Computes the body's outputs into `outputs`, which are dense.
+void add_loop(Planner& planner, const Graph& body, const Dims& shape,
+              const std::vector<Operand>& inputs, const std::vector<Operand>& outputs,
+              const Dims& order) {
+  const TileProgram program(planner.kernels(), body);
+  std::vector<Operand> arrays = inputs;
+  std::vector<Operand> wide_outputs;  // A reduction of small integers is narrowed afterwards.
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const DType dtype = program.slots[program.outputs[index].slot];
+    const Operand& output = outputs[index];
+    wide_outputs.push_back(dtype == output.dtype ? output
+                                                 : planner.temporary({dtype, output.shape}, order));
+    arrays.push_back(broadcast(wide_outputs.back(), shape));
+  }
+
+  const auto loop = std::make_shared<Loop>(planner.kernels(), program, arrays, order);
+  std::vector<Operand> partials(outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (program.outputs[index].reduction && loop->chunks() > 1) {
+      const Operand& output = wide_outputs[index];
+      partials[index] = planner.temporary({output.dtype, {loop->chunks(), output.size()}}, {0, 1});
+      loop->redirect(index, partials[index]);
+    }
+  }
+  std::string names;
+  for (const Node& node : body.nodes) {
+    names.append(names.empty() ? "" : ", ").append(node.op->name());
+  }
+  planner.add_step(text(names, " in one pass over ", shape),
+                   [loop](const Frame& frame) { loop->run(frame); });
+
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Operand& wide = wide_outputs[index];
+    if (const Operand& rows = partials[index]) {
+      const Operand flat = wide.viewed({Layout::row_major({wide.dtype, {1, wide.size()}})});
+      add_loop(planner, graph_of(ops::Reduce(*program.outputs[index].reduction), rows, flat),
+               rows.shape, {rows}, {flat}, {0, 1});
+    }
+    if (wide.dtype != outputs[index].dtype) {
+      add_loop(planner, graph_of(ops::Cast(), wide, outputs[index]), wide.shape, {wide},
+               {outputs[index]}, order);
+    }
+  }
+}
+
+}  // namespace
+
+void plan_fused(Planner& planner) {
+  const passes::Fused& op = *planner.node().as<passes::Fused>();
+  std::vector<Operand> inputs;
+  for (size_t index = 0; index < op.body.inputs.size(); ++index) {
+    inputs.push_back(broadcast(planner.input(index), op.shape));
+  }
+  const Dims order = loop_order(planner, op.shape, inputs);
+  std::vector<Operand> outputs;
+  for (size_t index = 0; index < op.body.outputs.size(); ++index) {
+    outputs.push_back(planner.output(index, order));
+  }
+  add_loop(planner, op.body, op.shape, inputs, outputs, order);
+}
+
+}  // namespace gpuops::cpu

@@ -1,0 +1,271 @@
+#include "backends/cpu/loop.h"
+
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/copy.h"
+#include "backends/cpu/memory.h"
+#include "backends/cpu/threads.h"
+
+namespace gpuops::cpu {
+namespace {
+
+constexpr int64_t kTileSize = 1024;
+constexpr int64_t kWidestVector = 16;
+
+int first_reduced_array(const TileProgram& program, size_t input_count) {
+  for (size_t index = 0; index < program.outputs.size(); ++index) {
+    if (program.outputs[index].reduction) {
+      return static_cast<int>(input_count + index);
+    }
+  }
+  return -1;
+}
+
+// Walk 0 of the result is no array and only sets the order, so array i has walk i + 1.
+Tiling tile_in_order(const std::vector<Operand>& arrays, const Dims& order, int reduced_array) {
+  std::vector<Dims> strides{Layout::dense(arrays[0], order).strides};
+  for (const Operand& array : arrays) {
+    strides.push_back(array.strides);
+  }
+  return Tiling(arrays[0].shape, strides, kTileSize, reduced_array < 0 ? -1 : reduced_array + 1);
+}
+
+Number identity_of(Reduction reduction, DType dtype) {
+  if (reduction == Reduction::Sum) {
+    return int64_t{0};
+  }
+  return is_float(dtype) ? Number(-std::numeric_limits<double>::infinity()) : Number(INT64_MIN);
+}
+
+}  // namespace
+
+// One thread's buffers, and its way through the tiles.
+class Loop::Worker {
+ public:
+  Worker(const Loop& loop, const Frame& frame)
+      : loop_(loop),
+        frame_(frame),
+        scratch_(loop.buffer_bytes_ + std::ssize(loop.homes_) * int64_t{sizeof(Slot)}),
+        slots_(reinterpret_cast<Slot*>(scratch_.data() + loop.buffer_bytes_)) {
+    for (size_t slot = 0; slot < loop.homes_.size(); ++slot) {
+      slots_[slot] = {scratch_.data() + loop.homes_[slot].buffer};
+    }
+  }
+
+  void map(Range tiles) {
+    loop_.tiling_.for_each(tiles.begin, tiles.end,
+                           [&](const Tiling::Tile& tile) { compute(tile); });
+  }
+
+  void reduce(int64_t kept, int64_t chunk) {
+    const Range part = split(loop_.reduced_tiles_, loop_.chunks_, chunk);
+    const int64_t first = kept * loop_.reduced_tiles_;
+    int64_t done = 0;
+    loop_.tiling_.for_each(first + part.begin, first + part.end, [&](const Tiling::Tile& tile) {
+      compute(tile);
+      ++done;
+      for (size_t output = 0; output < loop_.program_.outputs.size(); ++output) {
+        if (loop_.program_.outputs[output].reduction) {
+          fold(output, tile, done == 1, done == part.size() ? chunk : -1);
+        }
+      }
+    });
+  }
+
+ private:
+  struct Slot {
+    std::byte* data;
+    // What a buffer was last filled from. A broadcast array's tile seldom changes.
+    const std::byte* source = nullptr;
+    int64_t rows = 0;
+    int64_t columns = 0;
+  };
+
+  const Tiling::Walk& walk(size_t array) const { return loop_.tiling_.walk(array + 1); }
+  int64_t element_bytes(size_t array) const { return size_of(loop_.arrays_[array].dtype); }
+
+  std::byte* address(size_t array, const Tiling::Tile& tile) const {
+    return frame_.at(loop_.arrays_[array]) +
+           dot(tile.index, walk(array).grid) * element_bytes(array);
+  }
+
+  void compute(const Tiling::Tile& tile) {
+    for (size_t slot = 0; slot < loop_.homes_.size(); ++slot) {
+      if (const int array = loop_.homes_[slot].array; array >= 0) {
+        slots_[slot].data = address(array, tile);
+      } else if (slot < loop_.input_count_) {
+        gather(slot, tile);
+      }
+    }
+    const int64_t count = tile.rows * tile.columns;
+    for (const TileProgram::Instruction& instruction : loop_.program_.instructions) {
+      MapArgument arguments[3];
+      for (size_t index = 0; index < instruction.arguments.size(); ++index) {
+        const int slot = instruction.arguments[index];
+        arguments[index] = {slots_[slot].data, loop_.homes_[slot].mask};
+      }
+      if (instruction.map) {
+        instruction.map(arguments, slots_[instruction.result].data, count);
+      } else {
+        instruction.convert(arguments[0].data, slots_[instruction.result].data, count);
+      }
+    }
+    for (size_t index = 0; index < loop_.program_.outputs.size(); ++index) {
+      const TileProgram::Output& output = loop_.program_.outputs[index];
+      const size_t array = loop_.input_count_ + index;
+      if (!output.reduction && loop_.homes_[output.slot].array != static_cast<int>(array)) {
+        scatter(slots_[output.slot].data, array, address(array, tile), tile.rows, tile.columns);
+      }
+    }
+  }
+
+  void gather(size_t array, const Tiling::Tile& tile) {
+    Slot& slot = slots_[array];
+    const bool is_uniform = loop_.homes_[array].mask == 0;
+    const Slot wanted{slot.data, address(array, tile), is_uniform ? 1 : tile.rows,
+                      is_uniform ? kWidestVector : tile.columns};
+    if (wanted.source != slot.source || wanted.columns != slot.columns || wanted.rows > slot.rows) {
+      slot = wanted;
+      copy_kernel(loop_.kernels_,
+                  element_bytes(array))({slot.source, walk(array).row, walk(array).column,
+                                         slot.data, slot.columns, 1, slot.rows, slot.columns});
+    }
+  }
+
+  void scatter(const std::byte* tile, size_t array, std::byte* destination, int64_t rows,
+               int64_t columns) const {
+    copy_kernel(loop_.kernels_, element_bytes(array))(
+        {tile, columns, 1, destination, walk(array).row, walk(array).column, rows, columns});
+  }
+
+  // Writes the totals to `finished_chunk`, unless that is negative.
+  void fold(size_t index, const Tiling::Tile& tile, bool is_first, int64_t finished_chunk) {
+    const TileProgram::Output& output = loop_.program_.outputs[index];
+    const size_t array = loop_.input_count_ + index;
+    const DType dtype = loop_.arrays_[array].dtype;
+    std::byte* totals = scratch_.data() + loop_.totals_[index];
+    const Fold job{slots_[output.slot].data, tile.rows, tile.columns, walk(array).row == 0,
+                   walk(array).column == 0,  totals};
+    const int64_t rows = job.over_rows ? 1 : tile.rows;
+    const int64_t columns = job.over_columns ? 1 : tile.columns;
+    if (is_first) {
+      alignas(int64_t) std::byte identity[sizeof(int64_t)];
+      write_number(identity_of(*output.reduction, dtype), dtype, identity);
+      copy_kernel(loop_.kernels_,
+                  size_of(dtype))({identity, 0, 0, totals, 0, 1, 1, rows * columns});
+    }
+    loop_.kernels_.fold[lane_index(dtype)][static_cast<int>(*output.reduction)](job);
+    if (finished_chunk >= 0) {
+      scatter(totals, array, address(array, tile) + finished_chunk * loop_.chunk_strides_[index],
+              rows, columns);
+    }
+  }
+
+  const Loop& loop_;
+  const Frame& frame_;
+  const Scratch<std::byte> scratch_;
+  Slot* const slots_;
+};
+
+Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arrays,
+           const Dims& order)
+    : kernels_(kernels),
+      program_(std::move(program)),
+      arrays_(std::move(arrays)),
+      input_count_(arrays_.size() - program_.outputs.size()),
+      reduced_array_(first_reduced_array(program_, input_count_)),
+      tiling_(tile_in_order(arrays_, order, reduced_array_)),
+      chunk_strides_(program_.outputs.size()),
+      work_(double(arrays_[0].size()) * program_.cost / double(kernels.lanes<float>())) {
+  assign_homes();
+  for (int axis = 0; axis < tiling_.grid().size(); ++axis) {
+    const bool is_reduced = reduced_array_ >= 0 && tiling_.walk(reduced_array_ + 1).grid[axis] == 0;
+    (is_reduced ? reduced_tiles_ : kept_tiles_) *= tiling_.grid()[axis];
+  }
+  constexpr int64_t kEnoughTasks = 64;
+  chunks_ = ceil_div(reduced_tiles_,
+                     std::clamp<int64_t>(reduced_tiles_ * kept_tiles_ / kEnoughTasks, 32, 256));
+}
+
+int64_t Loop::add_buffer() {
+  int64_t widest = 1;
+  for (DType dtype : program_.slots) {
+    widest = std::max(widest, size_of(dtype));
+  }
+  const int64_t elements = std::max(tiling_.tile_rows() * tiling_.tile_columns(), kWidestVector);
+  // The extra lines keep buffers from looking alike to the store-forwarding logic.
+  return std::exchange(buffer_bytes_, buffer_bytes_ + round_up(elements * widest, 64) + 192);
+}
+
+void Loop::assign_homes() {
+  homes_.resize(program_.slots.size());
+  std::vector<size_t> last_use(homes_.size());
+  std::vector<bool> needs_whole_tile(homes_.size());
+  for (size_t step = 0; step < program_.instructions.size(); ++step) {
+    for (int slot : program_.instructions[step].arguments) {
+      last_use[slot] = step;
+      needs_whole_tile[slot] = needs_whole_tile[slot] || !program_.instructions[step].map;
+    }
+  }
+  for (size_t index = 0; index < program_.outputs.size(); ++index) {
+    const auto [slot, reduction] = program_.outputs[index];
+    const size_t array = input_count_ + index;
+    last_use[slot] = program_.instructions.size();
+    needs_whole_tile[slot] = true;
+    totals_.push_back(reduction ? add_buffer() : 0);
+    if (!reduction && slot >= static_cast<int>(input_count_) && tiling_.is_dense(array + 1)) {
+      homes_[slot].array = static_cast<int>(array);
+    }
+  }
+
+  for (size_t slot = 0; slot < input_count_; ++slot) {
+    const Tiling::Walk& walk = tiling_.walk(slot + 1);
+    const bool is_uniform = walk.column == 0 && (walk.row == 0 || tiling_.tile_rows() == 1);
+    homes_[slot] = tiling_.is_dense(slot + 1)
+                       ? Home{static_cast<int>(slot)}
+                       : Home{-1, add_buffer(), is_uniform && !needs_whole_tile[slot] ? 0 : -1};
+  }
+
+  std::vector<int64_t> spare;
+  for (size_t step = 0; step < program_.instructions.size(); ++step) {
+    const TileProgram::Instruction& instruction = program_.instructions[step];
+    if (Home& home = homes_[instruction.result]; home.array < 0) {
+      if (spare.empty()) {
+        spare.push_back(add_buffer());
+      }
+      home.buffer = spare.back();
+      spare.pop_back();
+    }
+    for (int slot : instruction.arguments) {
+      if (last_use[slot] == step && slot >= static_cast<int>(input_count_) &&
+          homes_[slot].array < 0) {
+        spare.push_back(homes_[slot].buffer);
+        last_use[slot] = program_.instructions.size();  // It may be an argument twice.
+      }
+    }
+  }
+}
+
+void Loop::redirect(size_t output, const Operand& partials) {
+  Operand& array = arrays_[input_count_ + output];
+  array.storage = partials.storage;
+  array.offset = partials.offset;
+  chunk_strides_[output] = partials.bytes() / chunks_;
+}
+
+void Loop::run(const Frame& frame) const {
+  parallel_ranges(kept_tiles_ * chunks_, work_, [&](Range range) {
+    Worker worker(*this, frame);
+    if (reduced_array_ < 0) {
+      worker.map(range);
+      return;
+    }
+    // Chunk by chunk, since the tiles of one chunk are neighbours in memory.
+    for (int64_t unit = range.begin; unit < range.end; ++unit) {
+      worker.reduce(unit % kept_tiles_, unit / kept_tiles_);
+    }
+  });
+}
+
+}  // namespace gpuops::cpu

@@ -1,0 +1,53 @@
+// Runs a TileProgram over strided arrays.
+#pragma once
+
+#include "backends/cpu/plan.h"
+#include "backends/cpu/program.h"
+#include "backends/cpu/tiling.h"
+
+namespace gpuops::cpu {
+
+class Loop {
+ public:
+  // `arrays` are the program's inputs and then its outputs, all broadcast to one shape, so that a
+  // reduction's result has stride 0 along the axes that it reduces. Tiles follow `order`.
+  Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arrays, const Dims& order);
+
+  // A long reduction is cut into this many chunks, which bounds rounding error and gives threads
+  // work. The count does not depend on the threads, so neither does the result.
+  int64_t chunks() const { return chunks_; }
+  // Makes chunk i of an output go to row i of `partials`, in the layout that the output has.
+  void redirect(size_t output, const Operand& partials);
+
+  void run(const Frame& frame) const;
+
+ private:
+  // Where a slot's tile is: in an array, if that is dense there, or else in a buffer.
+  struct Home {
+    int array = -1;
+    int64_t buffer = 0;  // In bytes.
+    int64_t mask = -1;   // See MapArgument.
+  };
+
+  class Worker;
+
+  void assign_homes();
+  int64_t add_buffer();
+
+  const Kernels& kernels_;
+  TileProgram program_;
+  std::vector<Operand> arrays_;
+  size_t input_count_;
+  int reduced_array_;  // Any one result of a reduction, or -1.
+  Tiling tiling_;
+  std::vector<Home> homes_;
+  std::vector<int64_t> totals_;         // By output: the buffer that a reduction gathers in.
+  std::vector<int64_t> chunk_strides_;  // By output, in bytes.
+  int64_t buffer_bytes_ = 0;
+  int64_t kept_tiles_ = 1;     // The tiles that share no result.
+  int64_t reduced_tiles_ = 1;  // The tiles behind each of those.
+  int64_t chunks_ = 1;
+  double work_;
+};
+
+}  // namespace gpuops::cpu

@@ -1,0 +1,103 @@
+#include "backends/cpu/program.h"
+
+#include <array>
+
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace gpuops::cpu {
+namespace {
+
+class Compiler {
+ public:
+  Compiler(const Kernels& kernels, const Graph& body, TileProgram& program)
+      : kernels_(kernels), body_(body), program_(program), values_(body.types.size()) {}
+
+  void run() {
+    for (ValueId input : body_.inputs) {
+      define(input, add_slot(body_.types[input].dtype));
+    }
+    for (const Node& node : body_.nodes) {
+      add(node);
+    }
+    for (ValueId output : body_.outputs) {
+      const Value& value = values_[output];
+      const int slot = value.reduction ? value.first : slot_as(output, body_.types[output].dtype);
+      program_.outputs.push_back({slot, value.reduction});
+    }
+  }
+
+ private:
+  // A value may be at hand in several types, each of which holds it exactly.
+  struct Value {
+    int first = -1;
+    std::array<std::optional<int>, kDTypeCount> slots;
+    std::optional<Reduction> reduction;
+  };
+
+  int add_slot(DType dtype) {
+    program_.slots.push_back(dtype);
+    program_.cost += 2;
+    return static_cast<int>(program_.slots.size()) - 1;
+  }
+
+  void define(ValueId value, int slot) {
+    values_[value].first = slot;
+    values_[value].slots[static_cast<int>(program_.slots[slot])] = slot;
+  }
+
+  int convert(int slot, DType dtype) {
+    if (program_.slots[slot] == dtype) {
+      return slot;
+    }
+    const auto kernel =
+        kernels_.convert[static_cast<int>(program_.slots[slot])][static_cast<int>(dtype)];
+    program_.instructions.push_back({nullptr, kernel, {slot}, add_slot(dtype)});
+    return program_.instructions.back().result;
+  }
+
+  int slot_as(ValueId value, DType dtype) {
+    std::optional<int>& slot = values_[value].slots[static_cast<int>(dtype)];
+    if (!slot) {
+      slot = convert(values_[value].first, dtype);
+    }
+    return *slot;
+  }
+
+  void add(const Node& node) {
+    const ValueId output = node.outputs[0];
+    const DType dtype = body_.types[output].dtype;
+    const DType lane = compute_type(body_.types[node.inputs.back()].dtype);
+    if (const auto* reduce = node.as<ops::Reduce>()) {
+      values_[output] = {slot_as(node.inputs[0], lane), {}, reduce->reduction};
+    } else if (const auto* elementwise = node.as<ops::Elementwise>()) {
+      const Function function = elementwise->function;
+      TileProgram::Instruction instruction{
+          kernels_.map[lane_index(lane)][static_cast<int>(function)]};
+      for (ValueId input : node.inputs) {
+        instruction.arguments.push_back(slot_as(input, lane));
+      }
+      instruction.result = add_slot(lane);
+      program_.instructions.push_back(instruction);
+      program_.cost += needs_floats(function) || function == Function::Power ? 12 : 0;
+      // Narrowing rounds or wraps as a separate op would. A comparison is exact in any type.
+      define(output,
+             is_comparison(function) ? instruction.result : convert(instruction.result, dtype));
+    } else {
+      define(output, slot_as(node.inputs[0], dtype));
+    }
+  }
+
+  const Kernels& kernels_;
+  const Graph& body_;
+  TileProgram& program_;
+  std::vector<Value> values_;
+};
+
+}  // namespace
+
+TileProgram::TileProgram(const Kernels& kernels, const Graph& body) {
+  Compiler(kernels, body, *this).run();
+}
+
+}  // namespace gpuops::cpu

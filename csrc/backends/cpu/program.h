@@ -1,0 +1,37 @@
+// A fused group of elementwise ops, as a straight-line program over tiles.
+//
+// Each instruction runs a vector loop over a whole tile, which is small enough to stay in the
+// nearest cache. That costs little next to generated code, and needs no compiler at run time.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/simd/kernels.h"
+#include "core/graph.h"
+
+namespace gpuops::cpu {
+
+// A slot is a tile of one type. The first slots are the inputs, in order.
+struct TileProgram {
+  struct Instruction {
+    void (*map)(const MapArgument*, void*, int64_t) = nullptr;
+    void (*convert)(const void*, void*, int64_t) = nullptr;  // If there is no `map`.
+    std::vector<int> arguments;
+    int result = 0;
+  };
+
+  struct Output {
+    int slot;
+    std::optional<Reduction> reduction;
+  };
+
+  TileProgram(const Kernels& kernels, const Graph& body);
+
+  std::vector<DType> slots;
+  std::vector<Instruction> instructions;
+  // One for each of the body's. A reduction's slot has the type in which it is computed.
+  std::vector<Output> outputs;
+  double cost = 0;  // Vector instructions for each vector of elements.
+};
+
+}  // namespace gpuops::cpu

@@ -1,0 +1,52 @@
+// Plans the nodes that only make or move elements.
+#include "ops/shape.h"
+
+#include "backends/cpu/nodes.h"
+#include "ops/types.h"
+
+namespace gpuops::cpu {
+
+void plan_fill(Planner& planner) {
+  planner.set_output(
+      0, planner.constant(planner.node().as<ops::Fill>()->value, planner.output_type(0).dtype));
+}
+
+void plan_view(Planner& planner) {
+  const ViewOp& op = *planner.node().as<ViewOp>();
+  Operand input = planner.input(0);
+  if (!op.view(input)) {
+    input = planner.row_major_input(0);
+  }
+  planner.set_output(0, input.viewed(*op.view(input)));
+}
+
+void plan_copy(Planner& planner) {
+  const Operand input = planner.input(0);
+  planner.add_copy(input, planner.output(0, planner.wanted_order(0).value_or(input.order())),
+                   "as asked");
+}
+
+void plan_embed(Planner& planner) {
+  const Operand input = planner.input(0);
+  const Operand fill = planner.input(1);
+  const Operand output = planner.output(0, planner.wanted_order(0).value_or(input.order()));
+  planner.add_copy(fill.viewed({fill.broadcast_to(output.shape)}), output, "of padding");
+  planner.add_copy(input, output.viewed(planner.node().as<ops::Embed>()->region.within(output)),
+                   "into its place");
+}
+
+void plan_concatenate(Planner& planner) {
+  const int axis = planner.node().as<ops::Concatenate>()->axis;
+  const Operand output =
+      planner.output(0, planner.wanted_order(0).value_or(planner.input(0).order()));
+  int64_t first = 0;
+  for (size_t index = 0; index < planner.node().inputs.size(); ++index) {
+    const Operand input = planner.input(index);
+    const ops::Region region =
+        ops::Region::whole(output.shape).along(axis, first, input.shape[axis]);
+    planner.add_copy(input, output.viewed(region.within(output)), "into its place");
+    first += input.shape[axis];
+  }
+}
+
+}  // namespace gpuops::cpu

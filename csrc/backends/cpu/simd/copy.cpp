@@ -1,0 +1,213 @@
+// Moving elements: strided copies, transposition and conversion between types.
+#include "backends/cpu/simd/vector.h"
+#include "core/element.h"
+
+namespace gpuops::cpu::GPUOPS_ISA {
+namespace {
+
+template <class Batch>
+GPUOPS_INLINE void interleave(Batch a, Batch b, Batch& low, Batch& high) {
+#if XSIMD_WITH_AVX512BW
+  // One instruction each, where xsimd's zip takes five.
+  if constexpr (std::is_same_v<Batch, Vector<uint32_t>>) {
+    const Batch index(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    low = _mm512_permutex2var_epi32(a, index, b);
+    high = _mm512_permutex2var_epi32(a, index + 8u, b);
+    return;
+  } else if constexpr (std::is_same_v<Batch, Vector<uint64_t>>) {
+    const Batch index(0, 8, 1, 9, 2, 10, 3, 11);
+    low = _mm512_permutex2var_epi64(a, index, b);
+    high = _mm512_permutex2var_epi64(a, index + uint64_t{4}, b);
+    return;
+  }
+#endif
+  low = xsimd::zip_lo(a, b);
+  high = xsimd::zip_hi(a, b);
+}
+
+// log2(Size) perfect shuffles transpose a square.
+template <class Batch, int Size>
+GPUOPS_INLINE void transpose(Batch (&rows)[Size]) {
+  GPUOPS_UNROLL
+  for (int round = 1; round < Size; round *= 2) {
+    Batch next[Size];
+    GPUOPS_UNROLL
+    for (int row = 0; row < Size / 2; ++row) {
+      interleave(rows[row], rows[row + Size / 2], next[2 * row], next[2 * row + 1]);
+    }
+    GPUOPS_UNROLL
+    for (int row = 0; row < Size; ++row) {
+      rows[row] = next[row];
+    }
+  }
+}
+
+template <class T>
+struct Tile {
+  const T* source;
+  int64_t source_row;
+  int64_t source_column;
+  T* destination;
+  int64_t destination_row;
+  int64_t destination_column;
+  int64_t rows;
+  int64_t columns;
+
+  Tile from(int64_t row, int64_t column, int64_t size) const {
+    Tile part = *this;
+    part.source += row * source_row + column * source_column;
+    part.destination += row * destination_row + column * destination_column;
+    part.rows = smaller(size, rows - row);
+    part.columns = smaller(size, columns - column);
+    return part;
+  }
+
+  Tile transposed() const {
+    return {source,          source_column, source_row, destination, destination_column,
+            destination_row, columns,       rows};
+  }
+};
+
+// For strides that no vector load or store can follow.
+template <class T>
+void copy_scattered(Tile<T> tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const T* source = tile.source + row * tile.source_row;
+    T* destination = tile.destination + row * tile.destination_row;
+    for (int64_t column = 0; column < tile.columns; ++column) {
+      std::memcpy(destination + column * tile.destination_column,
+                  source + column * tile.source_column, sizeof(T));
+    }
+  }
+}
+
+template <class T>
+void copy_rows(Tile<T> tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const T* source = tile.source + row * tile.source_row;
+    T* destination = tile.destination + row * tile.destination_row;
+    if constexpr (sizeof(T) >= 4) {
+      for_each_vector<T>(tile.columns, [&](int64_t index, auto access) {
+        access.store(destination + index, access.load(source + index));
+      });
+    } else {
+      std::memcpy(destination, source, static_cast<size_t>(tile.columns) * sizeof(T));
+    }
+  }
+}
+
+template <class T>
+void fill_rows(Tile<T> tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    T value;
+    std::memcpy(&value, tile.source + row * tile.source_row, sizeof value);
+    T* destination = tile.destination + row * tile.destination_row;
+    if constexpr (sizeof(T) >= 4) {
+      for_each_vector<T>(tile.columns, [&](int64_t index, auto access) {
+        access.store(destination + index, Vector<T>(value));
+      });
+    } else {
+      for (int64_t column = 0; column < tile.columns; ++column) {
+        destination[column] = value;
+      }
+    }
+  }
+}
+
+// The source's columns and the destination's rows are contiguous.
+template <class T>
+void copy_transposed(Tile<T> tile) {
+  // Squares of small elements would not fit in the registers at full width.
+  using Narrow = std::conditional_t<XSIMD_WITH_NEON64, xsimd::neon64, xsimd::sse2>;
+  using Batch = xsimd::batch<T, std::conditional_t<sizeof(T) >= 4, Arch, Narrow>>;
+  constexpr int kSize = Batch::size;
+  for (int64_t row = 0; row < tile.rows; row += kSize) {
+    for (int64_t column = 0; column < tile.columns; column += kSize) {
+      const Tile<T> part = tile.from(row, column, kSize);
+      Batch square[kSize];
+      if (part.rows == kSize && part.columns == kSize) {
+        GPUOPS_UNROLL
+        for (int index = 0; index < kSize; ++index) {
+          square[index] = Batch::load_unaligned(part.source + index * part.source_column);
+        }
+        transpose(square);
+        GPUOPS_UNROLL
+        for (int index = 0; index < kSize; ++index) {
+          square[index].store_unaligned(part.destination + index * part.destination_row);
+        }
+      } else if constexpr (sizeof(T) >= 4 && sizeof(Batch) > 16) {
+        GPUOPS_UNROLL
+        for (int index = 0; index < kSize; ++index) {
+          const T* source = part.source + smaller(index, part.columns - 1) * part.source_column;
+          square[index] = Part{part.rows}.load(source);
+        }
+        transpose(square);
+        GPUOPS_UNROLL
+        for (int index = 0; index < kSize; ++index) {
+          if (index < part.rows) {
+            Part{part.columns}.store(part.destination + index * part.destination_row,
+                                     square[index]);
+          }
+        }
+      } else {
+        copy_scattered(part.rows > part.columns ? part.transposed() : part);
+      }
+    }
+  }
+}
+
+template <class T>
+void copy(const TileCopy& job) {
+  Tile<T> tile{static_cast<const T*>(job.source),
+               job.source_row,
+               job.source_column,
+               static_cast<T*>(job.destination),
+               job.destination_row,
+               job.destination_column,
+               job.rows,
+               job.columns};
+  if (tile.destination_row == 1 && tile.rows > 1 &&
+      (tile.destination_column != 1 || tile.columns == 1)) {
+    tile = tile.transposed();
+  }
+  if (tile.destination_column != 1) {
+    copy_scattered(tile);
+  } else if (tile.source_column == 1) {
+    copy_rows(tile);
+  } else if (tile.source_column == 0) {
+    fill_rows(tile);
+  } else if (tile.source_row == 1 && tile.rows > 2) {
+    copy_transposed(tile);
+  } else {
+    copy_scattered(tile);
+  }
+}
+
+// The compiler vectorises this loop.
+template <class From, class To>
+void convert(const void* from, void* to, int64_t count) {
+  const From* __restrict source = static_cast<const From*>(from);
+  To* __restrict destination = static_cast<To*>(to);
+  for (int64_t index = 0; index < count; ++index) {
+    destination[index] = convert_element<To>(source[index]);
+  }
+}
+
+}  // namespace
+
+void add_copy(Kernels& kernels) {
+  kernels.copy[0] = copy<uint8_t>;
+  kernels.copy[1] = copy<uint16_t>;
+  kernels.copy[2] = copy<uint32_t>;
+  kernels.copy[3] = copy<uint64_t>;
+  for (int from = 0; from < kDTypeCount; ++from) {
+    for (int to = 0; to < kDTypeCount; ++to) {
+      visit_dtype(static_cast<DType>(from), [&]<class From>(From) {
+        visit_dtype(static_cast<DType>(to),
+                    [&]<class To>(To) { kernels.convert[from][to] = convert<From, To>; });
+      });
+    }
+  }
+}
+
+}  // namespace gpuops::cpu::GPUOPS_ISA

@@ -1,0 +1,258 @@
+// The innermost loops of the CPU back end, as a table of functions.
+//
+// The files in this folder are compiled once for each instruction set. They hold plain loops over
+// plain data: no threads, no allocation and no containers. Blocking and threading are compiled
+// once, in the folder above, and reach these loops only through the table.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/dtype.h"
+#include "ops/cell.h"
+#include "ops/function.h"
+
+namespace gpuops::cpu {
+
+// Element i lies at table[i], or at i * step if there is no table.
+struct Offsets {
+  const int64_t* table = nullptr;
+  int64_t step = 0;
+};
+
+// The one matrix micro-kernel:
+//
+//   c[c_rows[m] + n] = bias[n] + sum over s < segments, k < depth of
+//       a[a_rows[m] + a_segments[s] + k * a_step] * b[b_segments[s] + k * b_step + n]
+//
+// A matrix product has one segment. A convolution has one for each tap of its kernel, and reads its
+// image in place through the offsets. The diagonal form adds n to the index into a, which makes it
+// a depthwise convolution.
+//
+// `columns` is at most one panel. Rows of b, and in the diagonal form of a, are read in whole
+// vectors.
+template <class T>
+struct Product {
+  using Result = std::conditional_t<std::is_integral_v<T>, uint8_t, T>;
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t segments = 1;
+  int64_t depth = 0;
+
+  const T* a = nullptr;
+  Offsets a_rows;
+  Offsets a_segments;
+  int64_t a_step = 1;
+
+  const T* b = nullptr;
+  Offsets b_segments;
+  int64_t b_step = 0;
+
+  Result* c = nullptr;
+  Offsets c_rows;
+  const T* bias = nullptr;  // May be null.
+  bool accumulate = false;  // Floats only: adds to c.
+
+  // Integers only. Each sum is scaled, rounded, shifted and saturated to a byte.
+  const float* multipliers = nullptr;
+  int32_t zero_point = 0;
+  int32_t lowest = 0;
+};
+
+template <class T>
+using Multiply = void (*)(const Product<T>&);
+
+// A rectangle of elements. Strides are in elements.
+struct TileCopy {
+  const void* source;
+  int64_t source_row;
+  int64_t source_column;
+  void* destination;
+  int64_t destination_row;
+  int64_t destination_column;
+  int64_t rows;
+  int64_t columns;
+};
+
+// An argument of an elementwise function. Element i is data[i & mask], so with a mask of 0 one
+// vector stands for all of them.
+struct MapArgument {
+  const void* data;
+  int64_t mask;
+};
+
+// Folds a dense tile into `totals`, which has one entry for each row and column that is kept.
+struct Fold {
+  const void* tile;
+  int64_t rows;
+  int64_t columns;
+  bool over_rows;
+  bool over_columns;
+  void* totals;
+};
+
+// The three types in which arithmetic is done. Comparisons give 0 or 1 in the same type.
+inline constexpr int kLaneTypes = 3;
+constexpr int lane_index(DType dtype) {
+  return dtype == DType::Int64 ? 2 : dtype == DType::Float64;
+}
+
+template <class Float>
+inline constexpr int kLaneOf = std::is_same_v<Float, double>;
+
+// Pooling over a run of channels-last pixels whose windows have the same taps.
+template <class T>
+struct PoolRun {
+  int64_t pixels;
+  int64_t channels;
+  const int64_t* taps;  // Offsets into x.
+  int64_t tap_count;
+  int64_t x_step;
+  int64_t y_step;
+  const T* x;
+  T* y;
+  const T* dy;  // These two are for the gradient, which reads y and adds to dx.
+  T* dx;
+};
+
+// A few units of a few samples, for one time step. Unless it says otherwise, each pointer is to
+// rows of `hidden` elements.
+template <class T>
+struct CellStep {
+  int64_t rows;
+  int64_t units;
+  int64_t hidden;
+  T* gates;     // Rows of all gates. The forward step activates them in place.
+  T* h;         // The state, or its cotangent; updated in place.
+  T* c;         // The same for an LSTM's cell.
+  T* previous;  // LSTM: the cell before this step. GRU: h before this step.
+  T* extra;     // LSTM: tanh of the new cell. GRU: the hidden part of the candidate.
+  T* d_input;   // Backward: the cotangents of the input's part of the gates, laid out as `gates`.
+  T* d_hidden;  // Backward, GRU only: the same for the hidden part.
+};
+
+// One sample of a CTC loss.
+template <class T>
+struct CtcSample {
+  const T* logits;
+  int64_t logits_step;  // From frame to frame.
+  T* gradient;          // May be null.
+  int64_t gradient_step;
+  int64_t frames;  // At least 1.
+  int64_t classes;
+  const int64_t* labels;
+  int64_t label_count;
+  int64_t blank;
+  T* workspace;
+};
+
+// The elements in one row of a CTC lattice, with margins for shifted loads.
+constexpr int64_t ctc_pitch(int64_t labels) {
+  return (labels / 16 + 2) * 16;
+}
+constexpr int64_t ctc_workspace(int64_t frames, int64_t labels, bool with_gradient) {
+  return ctc_pitch(labels) * (12 + 4 * (with_gradient ? frames : 1));
+}
+
+// Moves one tile into Winograd's domain or out of it, for `channels` adjacent channels. Of the
+// spatial tile only the given rows and columns exist: the rest read as zero, and are not written.
+template <class T>
+struct WinogradTile {
+  T* spatial;  // The first cell that exists.
+  int64_t row_stride;
+  int64_t column_stride;
+  int first_row;
+  int end_row;
+  int first_column;
+  int end_column;
+  T* transformed;  // Read and written in whole vectors.
+  int64_t point_stride;
+  int64_t channels;
+  const T* bias = nullptr;  // These two are for the way out.
+  bool accumulate = false;
+};
+
+// F(outputs x outputs, taps x taps).
+struct WinogradShape {
+  int outputs;
+  int taps;
+  constexpr int points() const { return outputs + taps - 1; }
+};
+inline constexpr WinogradShape kWinogradShapes[] = {{2, 3}, {4, 3}, {2, 5}, {4, 5}};
+inline constexpr int kWinogradShapeCount = 4;
+
+template <class T>
+struct WinogradKernels {
+  using Enter = void (*)(const WinogradTile<T>&);
+  using Leave = bool (*)(const WinogradTile<T>&);  // Returns whether all results are finite.
+  Enter enter_input;
+  Enter enter_weights;
+  Enter enter_output;
+  Leave leave_output;
+  Leave leave_weights;
+};
+
+template <class T>
+struct FloatKernels {
+  Multiply<T> multiply;
+  Multiply<T> multiply_diagonal;
+  WinogradKernels<T> winograd[kWinogradShapeCount];
+  void (*max_pool)(const PoolRun<T>&);
+  void (*max_pool_grad)(const PoolRun<T>&);
+  void (*cell_forward[kCellCount])(const CellStep<T>&);
+  void (*cell_backward[kCellCount])(const CellStep<T>&);
+  double (*ctc)(const CtcSample<T>&);
+};
+
+// 8-bit convolution works on 32-bit words of several channels. Bytes become the parts of a word as
+// (byte ^ flip) - shift.
+struct Widen {
+  const uint8_t* source;
+  void* destination;
+  int64_t count;
+  uint8_t flip;
+  int32_t shift;
+  int64_t runs = 1;  // Of `count` bytes each.
+  int64_t source_step = 0;
+  int64_t destination_step = 0;  // In parts.
+};
+
+struct QuantizedKernels {
+  Multiply<int32_t> multiply_pairs;     // Words of two int16.
+  Multiply<int32_t> multiply_diagonal;  // Words of one value, which fits in an int16.
+  Multiply<int32_t> multiply_quads;     // Words of four bytes, signed in b. May be null.
+  bool quads_are_unsigned;              // In a.
+  void (*widen[3])(const Widen&);       // To parts of 1, 2 and 4 bytes.
+};
+
+struct Kernels {
+  const char* name;
+  int64_t vector_bytes;
+  int64_t panel_vectors;  // The widest block of columns that one Product takes.
+
+  void (*copy[4])(const TileCopy&);  // For elements of 1, 2, 4 and 8 bytes.
+  void (*convert[kDTypeCount][kDTypeCount])(const void* from, void* to, int64_t count);
+  void (*map[kLaneTypes][kFunctionCount])(const MapArgument* arguments, void* result,
+                                          int64_t count);
+  void (*fold[kLaneTypes][2])(const Fold&);  // By Reduction.
+  FloatKernels<float> float32;
+  FloatKernels<double> float64;
+  QuantizedKernels quantized;
+
+  template <class T>
+  const FloatKernels<T>& of() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return float32;
+    } else {
+      return float64;
+    }
+  }
+
+  template <class T>
+  int64_t lanes() const {
+    return vector_bytes / static_cast<int64_t>(sizeof(T));
+  }
+};
+
+}  // namespace gpuops::cpu

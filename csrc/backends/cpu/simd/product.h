@@ -1,0 +1,138 @@
+// The micro-kernel behind every Product. An `Arithmetic` says how a is read, how two vectors are
+// multiplied and added, and how a sum is written.
+#pragma once
+
+#include "backends/cpu/simd/vector.h"
+
+namespace gpuops::cpu::GPUOPS_ISA {
+
+GPUOPS_INLINE int64_t offset_at(Offsets offsets, int64_t index) {
+  return offsets.table ? offsets.table[index] : index * offsets.step;
+}
+
+// Keeps Rows x Vectors sums in registers, for each of `tiles` blocks of rows from `first_row` on.
+template <class Arithmetic, int Rows, int Vectors, class T>
+void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles) {
+  constexpr int64_t lanes = kLanes<T>;
+  const int64_t a_step = product.a_step;
+  const int64_t b_step = product.b_step;
+  const Part last{product.columns - (Vectors - 1) * lanes};
+
+  for (; tiles > 0; --tiles, first_row += Rows) {
+    const T* a[Rows];
+    Vector<T> sums[Rows][Vectors];
+    GPUOPS_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      a[row] = product.a + offset_at(product.a_rows, first_row + row);
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums[row][vector] = Vector<T>(0);
+      }
+    }
+
+    for (int64_t segment = 0; segment < product.segments; ++segment) {
+      int64_t a_offset = offset_at(product.a_segments, segment);
+      const T* b = product.b + offset_at(product.b_segments, segment);
+      int64_t left = product.depth;
+      do {
+        Vector<T> b_row[Vectors];
+        GPUOPS_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector) {
+          b_row[vector] = load(b + vector * lanes);
+        }
+        GPUOPS_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+          GPUOPS_UNROLL
+          for (int vector = 0; vector < Vectors; ++vector) {
+            const Vector<T> from_a = Arithmetic::read(a[row] + a_offset, vector * lanes);
+            sums[row][vector] = Arithmetic::multiply_add(from_a, b_row[vector], sums[row][vector]);
+          }
+        }
+        a_offset += a_step;
+        b += b_step;
+      } while (--left > 0);
+    }
+
+    if (product.bias) {
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        const T* source = product.bias + vector * lanes;
+        const Vector<T> bias = vector + 1 < Vectors ? load(source) : last.load(source);
+        GPUOPS_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+          sums[row][vector] += bias;
+        }
+      }
+    }
+
+    const typename Arithmetic::Writer writer(product);
+    const Offsets c_rows = product.c_rows;
+    auto* const c = product.c;
+    GPUOPS_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      auto* c_row = c + offset_at(c_rows, first_row + row);
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        if (vector + 1 < Vectors || last.count == lanes) {
+          writer.write(Whole(), c_row, vector * lanes, sums[row][vector]);
+        } else {
+          writer.write(last, c_row, vector * lanes, sums[row][vector]);
+        }
+      }
+    }
+  }
+}
+
+// The widest panel takes 6 rows, which leaves registers for b and a. Narrower ones take 8, which
+// hides the latency of a multiply-add and still leaves a general register for each row's address.
+template <class Arithmetic, int Vectors, class T>
+void multiply_panel(const Product<T>& product) {
+  constexpr int kRows = Vectors == kPanelVectors ? 6 : 8;
+  int64_t tiles = product.rows / kRows;
+  int64_t rest = product.rows % kRows;
+  if (tiles > 0 && rest > 0 && rest + kRows <= 8) {
+    --tiles;  // 4 + 4 rows run faster than 6 + 2.
+    rest += kRows;
+  }
+  if (tiles > 0) {
+    multiply_tiles<Arithmetic, kRows, Vectors>(product, 0, tiles);
+  }
+  if (rest >= 4) {
+    multiply_tiles<Arithmetic, 4, Vectors>(product, product.rows - rest, rest / 4);
+  }
+  for_each_constant<3>([&](auto index) {
+    constexpr int rows = index() + 1;
+    if (rest % 4 == rows) {
+      multiply_tiles<Arithmetic, rows, Vectors>(product, product.rows - rows, 1);
+    }
+  });
+}
+
+template <class Arithmetic, class T>
+void multiply(const Product<T>& product) {
+  const int64_t vectors = (product.columns + kLanes<T> - 1) / kLanes<T>;
+  for_each_constant<kPanelVectors>([&](auto index) {
+    if (vectors == index() + 1) {
+      multiply_panel<Arithmetic, index() + 1>(product);
+    }
+  });
+}
+
+// The two ways to read a.
+struct Dense {
+  template <class T>
+  static GPUOPS_INLINE Vector<T> read(const T* a, int64_t /*column*/) {
+    T value;
+    std::memcpy(&value, a, sizeof value);  // Words of bytes may lie at any address.
+    return Vector<T>(value);
+  }
+};
+
+struct Diagonal {
+  template <class T>
+  static GPUOPS_INLINE Vector<T> read(const T* a, int64_t column) {
+    return load(a + column);
+  }
+};
+
+}  // namespace gpuops::cpu::GPUOPS_ISA

@@ -1,0 +1,18 @@
+#include "backends/cpu/simd/vector.h"
+
+namespace gpuops::cpu::GPUOPS_ISA {
+
+void add_all(Kernels& kernels) {
+  kernels.vector_bytes = sizeof(Vector<float>);
+  kernels.panel_vectors = kPanelVectors;
+  add_copy(kernels);
+  add_ctc(kernels);
+  add_elementwise(kernels);
+  add_gemm(kernels);
+  add_pool(kernels);
+  add_quantized(kernels);
+  add_rnn(kernels);
+  add_winograd(kernels);
+}
+
+}  // namespace gpuops::cpu::GPUOPS_ISA

@@ -1,0 +1,166 @@
+// The vector type of the instruction set that is being compiled, and the few operations on it that
+// xsimd lacks. The build defines GPUOPS_ISA as a namespace of this instruction set's own.
+#pragma once
+
+#include <cstring>
+#include <utility>
+#include <xsimd/xsimd.hpp>
+
+#include "backends/cpu/simd/kernels.h"
+
+#ifdef _MSC_VER
+#define GPUOPS_INLINE __forceinline
+#define GPUOPS_UNROLL
+#else
+#define GPUOPS_INLINE inline __attribute__((always_inline))
+#define GPUOPS_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace gpuops::cpu::GPUOPS_ISA {
+
+#if XSIMD_WITH_AVX512BW
+using Arch = xsimd::avx512bw;
+#elif XSIMD_WITH_AVX2
+using Arch = xsimd::fma3<xsimd::avx2>;
+#elif XSIMD_WITH_NEON64
+using Arch = xsimd::neon64;
+#else
+using Arch = xsimd::sse2;
+#endif
+
+inline constexpr int kRegisters = XSIMD_WITH_AVX512BW || XSIMD_WITH_NEON64 ? 32 : 16;
+inline constexpr int kPanelVectors = kRegisters / 8;
+
+template <class T>
+using Vector = xsimd::batch<T, Arch>;
+
+template <class T>
+inline constexpr int64_t kLanes = Vector<T>::size;
+
+// Loads and stores whole vectors.
+struct Whole {
+  template <class T>
+  GPUOPS_INLINE Vector<T> load(const T* source) const {
+    return Vector<T>::load_unaligned(source);
+  }
+
+  template <class T>
+  GPUOPS_INLINE void store(T* destination, Vector<T> value) const {
+    value.store_unaligned(destination);
+  }
+};
+
+// Loads and stores the first `count` lanes, of 4 or 8 bytes each. The others load as zero.
+struct Part {
+  int64_t count;
+
+  template <class T>
+  GPUOPS_INLINE Vector<T> load(const T* source) const {
+#if XSIMD_WITH_AVX512BW
+    return xsimd::bitwise_cast<T>(Vector<int32_t>(_mm512_maskz_loadu_epi32(mask<T>(), source)));
+#elif XSIMD_WITH_AVX2
+    return xsimd::bitwise_cast<T>(
+        Vector<int32_t>(_mm256_maskload_epi32(reinterpret_cast<const int*>(source), mask<T>())));
+#else
+    T lanes[kLanes<T>] = {};
+    copy(source, lanes);
+    return Whole().load(lanes);
+#endif
+  }
+
+  template <class T>
+  GPUOPS_INLINE void store(T* destination, Vector<T> value) const {
+#if XSIMD_WITH_AVX512BW
+    _mm512_mask_storeu_epi32(destination, mask<T>(), xsimd::bitwise_cast<int32_t>(value));
+#elif XSIMD_WITH_AVX2
+    _mm256_maskstore_epi32(reinterpret_cast<int*>(destination), mask<T>(),
+                           xsimd::bitwise_cast<int32_t>(value));
+#else
+    T lanes[kLanes<T>];
+    Whole().store(lanes, value);
+    copy(lanes, destination);
+#endif
+  }
+
+ private:
+#if XSIMD_WITH_AVX512BW
+  template <class T>
+  GPUOPS_INLINE __mmask16 mask() const {
+    return static_cast<__mmask16>((1u << (count * sizeof(T) / 4)) - 1);
+  }
+#elif XSIMD_WITH_AVX2
+  template <class T>
+  GPUOPS_INLINE __m256i mask() const {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count * sizeof(T) / 4)),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+#else
+  template <class T>
+  GPUOPS_INLINE void copy(const T* source, T* destination) const {
+    GPUOPS_UNROLL
+    for (int64_t lane = 0; lane < kLanes<T>; ++lane) {
+      if (lane < count) {
+        std::memcpy(destination + lane, source + lane, sizeof(T));
+      }
+    }
+  }
+#endif
+};
+
+template <class T>
+GPUOPS_INLINE Vector<T> load(const T* source) {
+  return Whole().load(source);
+}
+
+template <class T>
+GPUOPS_INLINE void store(T* destination, Vector<T> value) {
+  Whole().store(destination, value);
+}
+
+// Calls `body(index, access)` for each vector of `count` elements. `access` is a Whole or a Part.
+template <class T, class Body>
+GPUOPS_INLINE void for_each_vector(int64_t count, Body body) {
+  int64_t index = 0;
+  for (; index + kLanes<T> <= count; index += kLanes<T>) {
+    body(index, Whole());
+  }
+  if (index < count) {
+    body(index, Part{count - index});
+  }
+}
+
+// `value` in the lanes that `access` covers, and `other` in the rest.
+template <class T>
+GPUOPS_INLINE Vector<T> or_else(Whole, Vector<T> value, Vector<T>) {
+  return value;
+}
+
+template <class T>
+GPUOPS_INLINE Vector<T> or_else(Part access, Vector<T> value, Vector<T> other) {
+  static constexpr T indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return xsimd::select(load(indices) < Vector<T>(static_cast<T>(access.count)), value, other);
+}
+
+// Calls `body(std::integral_constant<int, i>())` for each i below Count.
+template <int Count, class Body>
+GPUOPS_INLINE void for_each_constant(Body body) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>) {
+    (body(std::integral_constant<int, Index>()), ...);
+  }(std::make_integer_sequence<int, Count>());
+}
+
+GPUOPS_INLINE int64_t smaller(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+// Each file fills in its part of the table.
+void add_copy(Kernels& kernels);
+void add_ctc(Kernels& kernels);
+void add_elementwise(Kernels& kernels);
+void add_gemm(Kernels& kernels);
+void add_pool(Kernels& kernels);
+void add_quantized(Kernels& kernels);
+void add_rnn(Kernels& kernels);
+void add_winograd(Kernels& kernels);
+
+}  // namespace gpuops::cpu::GPUOPS_ISA

@@ -1,0 +1,53 @@
+// The thread pool.
+#pragma once
+
+#include <cstdint>
+
+namespace gpuops::cpu {
+
+// By default OMP_NUM_THREADS, within the processors and the CPU quota that the process may use.
+int thread_count();
+void set_thread_count(int64_t count);
+
+// How many threads are worth waking for `work`, counted in vector instructions.
+int64_t threads_for(double work);
+
+void run_tasks(int64_t count, const void* context, void (*run)(const void*, int64_t));
+
+// Calls `task(index)` for each index below `count`, and returns when all are done. If the pool is
+// busy, with another caller or with the task that this is called from, the caller does them all.
+// So a result may depend on how work is cut into tasks, but never on who runs them.
+template <class Task>
+void parallel_for(int64_t count, const Task& task) {
+  if (count == 1) {
+    task(int64_t{0});
+    return;
+  }
+  run_tasks(count, &task, [](const void* context, int64_t index) {
+    (*static_cast<const Task*>(context))(index);
+  });
+}
+
+struct Range {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return end - begin; }
+};
+
+// Part `index` of `total` cut into `parts` nearly equal parts.
+inline Range split(int64_t total, int64_t parts, int64_t index) {
+  return {total * index / parts, total * (index + 1) / parts};
+}
+
+// Calls `task(range)` on ranges that together cover `count` items, which take `work` in all.
+template <class Task>
+void parallel_ranges(int64_t count, double work, const Task& task) {
+  const int64_t threads = threads_for(work);
+  // Spare tasks let a thread that starts late or runs slowly hand work to the others.
+  const int64_t wanted = threads == 1 ? 1 : threads * (threads_for(work / 4) == threads ? 4 : 1);
+  const int64_t parts = wanted < count ? wanted : count;
+  parallel_for(parts, [&](int64_t part) { task(split(count, parts, part)); });
+}
+
+}  // namespace gpuops::cpu
