@@ -1,0 +1,250 @@
+// Tracing, running traced programs, and gradients. The Python package handles nested arguments.
+#include "backends/registry.h"
+#include "bindings/call.h"
+#include "core/tune.h"
+#include "ops/autodiff.h"
+#include "ops/types.h"
+
+namespace gpuops::bindings {
+namespace {
+
+using Values = std::vector<Value>;
+using DeviceName = std::optional<std::string>;
+
+Values values_of(const py::iterable& objects, const char* name) {
+  Values values;
+  for (py::handle object : objects) {
+    values.push_back(from_python(object, name));
+  }
+  return values;
+}
+
+Arrays arrays_of(const Values& values) {
+  Arrays arrays;
+  for (const Value& value : values) {
+    arrays.push_back(value.array);
+  }
+  return arrays;
+}
+
+// All that a trace depends on in its array arguments.
+py::bytes signature(const py::list& arguments) {
+  Description key(Description::Style::Key);
+  for (const Value& value : values_of(arguments, "an argument")) {
+    key.add("type", value.array.type())
+        .add("weak", value.array.is_weak())
+        .add("numpy", value.is_like_numpy);
+  }
+  return key.str();
+}
+
+// A traced function. Its inputs are the arguments, then `sources`, then `captures`.
+class Traced {
+ public:
+  // `function` takes a list of stand-ins for the arguments, and returns a list of arrays.
+  Traced(const py::function& function, const py::list& arguments) {
+    const Values examples = values_of(arguments, "an argument");
+    Trace trace;
+    Closure closure(trace);
+    Values stand_ins;
+    for (const auto& [array, is_like_numpy] : examples) {
+      stand_ins.push_back(
+          {trace.add_input(array.type()).with_weakness(array.is_weak()), is_like_numpy});
+    }
+    const Values results = values_of(function(stand_ins), "a result");
+    for (const Value& result : results) {
+      is_like_numpy_.push_back(result.is_like_numpy);
+    }
+    auto [graph, captures] = trace.finish(arrays_of(results));
+    for (const Array& capture : captures) {
+      captures_.push_back(capture.tensor());
+    }
+    program_.emplace(std::move(graph));
+    sources = closure.sources();
+  }
+
+  py::list run(const py::list& given, const DeviceName& name) {
+    Tensors inputs = gather(given);
+    Backend& device = place(inputs, name);
+    Tensors outputs;
+    {
+      const py::gil_scoped_release released;
+      outputs = program_->plan(device, inputs)->run(inputs);
+    }
+    py::list results(outputs.size());
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      results[index] = to_python({Array(std::move(outputs[index])), is_like_numpy_[index]});
+    }
+    return results;
+  }
+
+  py::tuple explain(const py::list& given, const DeviceName& name) {
+    Tensors inputs = gather(given);
+    Backend& device = place(inputs, name);
+    const auto plan = program_->plan(device, inputs);
+    return py::make_tuple(device.identity(), plan->explain(), plan->workspace_bytes());
+  }
+
+  py::list time_algorithms(const py::list& given, const DeviceName& name, bool only_new) {
+    Tensors inputs = gather(given);
+    Backend& device = place(inputs, name);
+    std::vector<Timing> timings;
+    {
+      const py::gil_scoped_release released;
+      timings =
+          tune(device, program_->graph(), inputs, only_new ? Retune::OnlyNew : Retune::Everything);
+    }
+    py::list rows;
+    for (const auto& [algorithm, seconds, bytes] : timings) {
+      rows.append(py::make_tuple(py::make_tuple(name_of(algorithm.kind), algorithm.name,
+                                                algorithm.backend, algorithm.deterministic),
+                                 seconds, bytes));
+    }
+    return rows;
+  }
+
+  // The types of the values, the inputs, the nodes and the outputs.
+  py::tuple describe() const {
+    const Graph& graph = program_->graph();
+    py::list types;
+    for (const TensorType& type : graph.types) {
+      types.append(text(type));
+    }
+    py::list nodes;
+    for (const Node& node : graph.nodes) {
+      nodes.append(
+          py::make_tuple(node.op->name(), attributes_of(*node.op), node.inputs, node.outputs));
+    }
+    return py::make_tuple(types, graph.inputs, nodes, graph.outputs);
+  }
+
+  py::list sources;
+
+ private:
+  Tensors gather(const py::list& given) const {
+    const Graph& graph = program_->graph();
+    require(given.size() + captures_.size() == graph.inputs.size(), "wrong number of inputs");
+    Tensors inputs;
+    inputs.reserve(graph.inputs.size());
+    for (py::handle object : given) {
+      const TensorType& expected = graph.types[graph.inputs[inputs.size()]];
+      inputs.push_back(from_python(object, "an argument").array.tensor());
+      require(inputs.back().type() == expected, "an array that was ", expected,
+              " when the function was traced is now ", inputs.back().type());
+    }
+    inputs.insert(inputs.end(), captures_.begin(), captures_.end());
+    return inputs;
+  }
+
+  static Backend& place(Tensors& inputs, const DeviceName& name) {
+    if (!name) {
+      return gather_on_one_device(inputs);
+    }
+    Backend& device = find_device(*name);
+    for (Tensor& input : inputs) {
+      input = transfer(input, device);
+    }
+    return device;
+  }
+
+  std::optional<Program> program_;
+  Tensors captures_;
+  std::vector<bool> is_like_numpy_;  // By result.
+};
+
+// One run of a function under a tape.
+class Pullback {
+ public:
+  // `function` takes a list of stand-ins for the primals, and returns a list of arrays.
+  Pullback(const py::function& function, const py::list& primals)
+      : primals_(values_of(primals, "an argument")) {
+    const Tape::Recording recording(tape_);
+    Values watched;
+    for (const auto& [array, is_like_numpy] : primals_) {
+      watched.push_back({tape_.watch(array), is_like_numpy});
+    }
+    results_ = values_of(function(watched), "a result");
+  }
+
+  py::list results() const {
+    py::list objects;
+    for (const Value& result : results_) {
+      objects.append(to_python(result));
+    }
+    return objects;
+  }
+
+  // One cotangent or None for each result.
+  py::list gradients(const py::list& given) const {
+    Arrays cotangents;
+    for (const Value& result : results_) {
+      const py::object object = given[cotangents.size()];
+      cotangents.push_back(
+          object.is_none()
+              ? Array()
+              : check_cotangent(from_python(object, "a cotangent").array, result.array));
+    }
+    Arrays gradients;
+    {
+      const py::gil_scoped_release released;
+      gradients = ops::backward(tape_, arrays_of(results_), cotangents);
+      if (!Trace::current()) {
+        separate(gradients, cotangents);
+      }
+    }
+    py::list objects;
+    for (size_t index = 0; index < gradients.size(); ++index) {
+      objects.append(
+          to_python({gradients[index].with_weakness(false), primals_[index].is_like_numpy}));
+    }
+    return objects;
+  }
+
+ private:
+  static Array check_cotangent(const Array& cotangent, const Array& result) {
+    require(cotangent.shape() == result.shape(), "a cotangent must have its result's shape ",
+            result.shape(), ", got ", cotangent.shape());
+    require_type(
+        cotangent.is_weak() || !is_float(result.dtype()) || cotangent.dtype() == result.dtype(),
+        "a cotangent must have its result's type ", result.dtype(), ", got ", cotangent.dtype());
+    return cotangent;
+  }
+
+  // Gives each gradient memory of its own, since callers update them in place.
+  static void separate(Arrays& gradients, const Arrays& cotangents) {
+    std::unordered_set<const Buffer*> taken;
+    for (const Array& cotangent : cotangents) {
+      taken.insert(cotangent ? cotangent.tensor().buffer.get() : nullptr);
+    }
+    for (Array& gradient : gradients) {
+      const Tensor& tensor = gradient.tensor();
+      if (!tensor.is_dense(tensor.order()) || !taken.insert(tensor.buffer.get()).second) {
+        gradient = ops::copy(gradient);
+      }
+    }
+  }
+
+  Tape tape_;
+  Values primals_;
+  Values results_;
+};
+
+}  // namespace
+
+void bind_transforms(py::module_& module) {
+  module.def("signature", signature);
+  module.def("is_transforming", [] { return Trace::current() || Tape::any_recording(); });
+  py::class_<Traced>(module, "Traced")
+      .def(py::init<const py::function&, const py::list&>())
+      .def_readonly("sources", &Traced::sources)
+      .def("run", &Traced::run)
+      .def("explain", &Traced::explain)
+      .def("time_algorithms", &Traced::time_algorithms)
+      .def("describe", &Traced::describe);
+  py::class_<Pullback>(module, "Pullback")
+      .def(py::init<const py::function&, const py::list&>())
+      .def("results", &Pullback::results)
+      .def("gradients", &Pullback::gradients);
+}
+
+}  // namespace gpuops::bindings

@@ -1,0 +1,80 @@
+"""Compiled functions."""
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, ParamSpec, TypeVar
+
+from . import _native
+from ._trace import Arguments, Trace
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MOST_SIGNATURES = 256
+_MOST_TRACES_PER_SIGNATURE = 32
+
+
+class Compiled(Generic[P, R]):
+    """What ``compile`` returns. It may be called from several threads at once."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        tune: bool = False,
+        device: str | None = None,
+        first_trace: Trace | None = None,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"compile: f must be a function, got {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._tune = tune
+        self._device = device
+        # Newest last. Every change is one call on the dict, which is atomic.
+        self._traces: OrderedDict[Hashable, tuple[Trace, ...]] = OrderedDict()
+        if first_trace:
+            self._traces[first_trace.signature] = (first_trace,)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if _native.is_transforming():  # The outer transform has to see the ops.
+            return self._function(*args, **kwargs)
+        arguments = Arguments(args, kwargs)
+        result: R = self._trace(arguments).run(arguments, self._device)
+        return result
+
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> str:
+        """The kernels that a call with these arguments runs, in order, and why each was chosen."""
+        arguments = Arguments(args, kwargs)
+        trace = self._trace(arguments)
+        device, steps, workspace = trace.native.explain(trace.inputs(arguments), self._device)
+        heading = f"{len(steps)} kernels on {device}; workspace: {workspace:,} bytes"
+        return "\n".join([heading, *(f"{index:4} {step}" for index, step in enumerate(steps))])
+
+    def _trace(self, arguments: Arguments) -> Trace:
+        known = self._traces.get(arguments.signature, ())
+        for trace in known:
+            if trace.fits(arguments):
+                return trace
+        trace = Trace(self._function, arguments)
+        if self._tune:
+            trace.native.time_algorithms(trace.inputs(arguments), self._device, True)
+        self._traces[arguments.signature] = (trace, *known[: _MOST_TRACES_PER_SIGNATURE - 1])
+        if len(self._traces) > _MOST_SIGNATURES:
+            self._traces.popitem(last=False)
+        return trace
+
+
+def compile(f: Callable[P, R], *, tune: bool = False) -> Compiled[P, R]:
+    """A function that returns what ``f`` would, from one fused and memory-planned graph.
+
+    ``f`` is traced once for each combination of shapes and types, and the graph then runs in C++
+    with the GIL released. Arguments and results may be nested tuples, lists and dicts. Python
+    numbers among the arguments may change freely. An array that ``f`` closes over and hands to an
+    op is read afresh at every call.
+
+    With ``tune``, every convolution, recurrent layer and CTC loss that has not been measured yet
+    is timed with each of its algorithms on the first call, and the fastest is kept.
+    """
+    return Compiled(f, tune=tune)

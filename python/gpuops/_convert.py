@@ -1,0 +1,54 @@
+"""Turns whatever users pass as an array into something that the kernels can read."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from . import _native
+
+# The narrowest supported type that holds each of NumPy's other integer types.
+_WIDER = {"int16": np.int32, "uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+_SUPPORTED = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 bool".split()  # noqa: SIM905
+
+
+def normalize(obj: Any) -> tuple[Any, bool, bool]:
+    """Returns a readable array, whether it counts as NumPy's, and whether its type is weak.
+
+    The native module calls this for all but clean NumPy arrays, Tensors and Python numbers.
+    """
+    if isinstance(obj, np.ndarray | np.generic):
+        return _clean(np.asarray(obj), obj), True, False
+    if isinstance(obj, list | tuple | range):
+        return _clean(np.asarray(obj), obj), True, _holds_python_numbers(obj)
+    if hasattr(obj, "__dlpack__"):
+        value = _native.import_dlpack(_capsule(obj))
+        return value or _clean(np.from_dlpack(obj), obj), False, False
+    return _clean(np.asarray(memoryview(obj) if isinstance(obj, bytes) else obj), obj), False, False
+
+
+def _capsule(obj: Any) -> Any:
+    try:
+        return obj.__dlpack__(max_version=(1, 0))
+    except TypeError:  # The protocol's way to meet a producer from before DLPack 1.0.
+        return obj.__dlpack__()
+
+
+def _holds_python_numbers(obj: Any) -> bool:
+    while isinstance(obj, list | tuple | range):
+        if not obj:
+            return True
+        obj = obj[0]
+    return isinstance(obj, int | float)
+
+
+def _clean(array: np.ndarray[Any, Any], original: object) -> np.ndarray[Any, Any]:
+    name = array.dtype.name
+    if name not in _SUPPORTED and name not in _WIDER:
+        shown = f"an array of {name}" if array is original else reprlib.repr(original)
+        raise TypeError(f"expected an array of {', '.join(_SUPPORTED)}, got {shown}")
+    if name == "uint64" and array.max(initial=0) > np.iinfo(np.int64).max:
+        raise ValueError(f"{array.max()} does not fit in int64")
+    dtype = np.dtype(_WIDER.get(name, array.dtype.type))
+    is_aligned = array.flags.aligned and not any(step % dtype.itemsize for step in array.strides)
+    return array.astype(dtype, copy=not is_aligned or array.size == 0)

@@ -1,0 +1,1 @@
+"""Typed, documented wrappers of the native ops, one module for each family."""

@@ -1,0 +1,104 @@
+"""Recurrent layers and the CTC loss."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from .. import _native
+from .._algorithms import Algorithm, algorithm_name
+from .._numbers import as_seed
+from .._types import Array, ArrayLike, Reduction
+
+Weights: TypeAlias = Sequence[Sequence[ArrayLike]]
+
+
+def lstm(
+    x: ArrayLike,
+    weights: Weights,
+    state: tuple[ArrayLike, ArrayLike] | None = None,
+    *,
+    lengths: ArrayLike | None = None,
+    bidirectional: bool = False,
+    batch_first: bool = False,
+    dropout: float = 0.0,
+    seed: ArrayLike | None = None,
+    algorithm: Algorithm | str | None = None,
+) -> tuple[Array, tuple[Array, Array]]:
+    """Runs an LSTM over x (T, N, features), or (N, T, features) with ``batch_first``.
+
+    ``weights`` holds (w_ih, w_hh[, b_ih, b_hh][, w_hr]) for each layer and direction, exactly as
+    PyTorch's ``all_weights`` does. ``state`` is (h, c), each (layers * directions, N, size), and
+    defaults to zeros. Returns y (T, N, directions * size) and the state after each last step.
+
+    ``lengths`` (N,) may be unsorted and may be 0. Past a length, x is never read and y is 0.
+    ``dropout`` acts between layers, and needs an integer ``seed``.
+    """
+    y, h, c = _native.lstm(
+        x, weights, () if state is None else state, lengths, bidirectional, batch_first, dropout,
+        as_seed(seed), algorithm_name("lstm", "rnn", algorithm), "tanh",
+    )  # fmt: skip
+    return y, (h, c)
+
+
+def gru(
+    x: ArrayLike,
+    weights: Weights,
+    state: ArrayLike | None = None,
+    *,
+    lengths: ArrayLike | None = None,
+    bidirectional: bool = False,
+    batch_first: bool = False,
+    dropout: float = 0.0,
+    seed: ArrayLike | None = None,
+    algorithm: Algorithm | str | None = None,
+) -> tuple[Array, Array]:
+    """As ``lstm``, for a GRU. The state is h alone, and there is no projection."""
+    y, h = _native.gru(
+        x, weights, () if state is None else (state,), lengths, bidirectional, batch_first, dropout,
+        as_seed(seed), algorithm_name("gru", "rnn", algorithm), "tanh",
+    )  # fmt: skip
+    return y, h
+
+
+def rnn(
+    x: ArrayLike,
+    weights: Weights,
+    state: ArrayLike | None = None,
+    *,
+    lengths: ArrayLike | None = None,
+    bidirectional: bool = False,
+    batch_first: bool = False,
+    dropout: float = 0.0,
+    seed: ArrayLike | None = None,
+    algorithm: Algorithm | str | None = None,
+    nonlinearity: Literal["tanh", "relu"] = "tanh",
+) -> tuple[Array, Array]:
+    """As ``lstm``, for an Elman network. The state is h alone, and there is no projection."""
+    y, h = _native.rnn(
+        x, weights, () if state is None else (state,), lengths, bidirectional, batch_first, dropout,
+        as_seed(seed), algorithm_name("rnn", "rnn", algorithm), nonlinearity,
+    )  # fmt: skip
+    return y, h
+
+
+def ctc_loss(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    *,
+    blank: int = 0,
+    reduction: Reduction = "mean",
+    zero_infinity: bool = False,
+    algorithm: Algorithm | str | None = None,
+) -> Array:
+    """The CTC loss of logits (T, N, classes). They are normalised here, so log-probabilities do too.
+
+    ``targets`` is padded to (N, S), or is all targets in a row; both lengths are (N,). A label that
+    is out of range or is the blank is an error. "mean" divides each loss by its target's length
+    before it averages. A sample with no alignment has loss +inf, or 0 with ``zero_infinity``, and
+    either way a gradient of 0.
+    """
+    name = algorithm_name("ctc_loss", "ctc_loss", algorithm)
+    return _native.ctc_loss(
+        logits, targets, input_lengths, target_lengths, blank, reduction, zero_infinity, name
+    )
