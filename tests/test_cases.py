@@ -1,0 +1,100 @@
+"""Runs the case table, values and gradients, in every setup, type and algorithm."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import gpuops as go
+from cases import CASES
+from conftest import Setup
+from oracle import (
+    BFLOAT16,
+    TOLERANCES,
+    TORCH_TYPES,
+    assert_same,
+    cast,
+    is_float,
+    leaves,
+    our_vjp,
+    relative_error,
+    torch_vjp,
+)
+
+FULL_TYPES = [np.dtype(np.float32), np.dtype(np.float64)]
+HALF_TYPES = [np.dtype(np.float16), BFLOAT16]
+every_case = pytest.mark.parametrize("case", CASES, ids=str)
+
+
+@functools.cache
+def truth(case, dtype):
+    """For the arguments as `dtype` rounds them."""
+    return torch_vjp(case.truth, cast(case.args(), dtype))
+
+
+@functools.cache
+def limits(case, dtype):
+    expected = truth(case, dtype)
+    if dtype in HALF_TYPES:
+        theirs = torch_vjp(case.truth, cast(case.args(), dtype), TORCH_TYPES[dtype])
+        return [2 * relative_error(*pair) for pair in zip(theirs, expected, strict=True)]
+    gradients = sum(map(is_float, leaves(case.args())))
+    loose = case.float32_gradient_tolerance if dtype == np.float32 else TOLERANCES[dtype]
+    return [TOLERANCES[dtype]] * (len(expected) - gradients) + [loose] * gradients
+
+
+@functools.cache
+def algorithms(case, device):
+    args = go.tree_map(lambda a: go.asarray(a, device=device) if is_float(a) else a, case.args())
+    return [timing.algorithm for timing in go.find_algorithms(case.ours, *args)]
+
+
+def check(case, dtype, setup, function):
+    args = cast(case.args(), dtype)
+    actual = function(*setup.place(args))
+    assert all(a.dtype == dtype for a in actual if a.dtype.kind != "i")
+    errors = [relative_error(*pair) for pair in zip(actual, truth(case, dtype), strict=True)]
+    assert all(np.less_equal(errors, limits(case, dtype))), (dtype, errors, limits(case, dtype))
+    assert_same(args, cast(case.args(), dtype))
+
+
+@every_case
+def test_matches_pytorch(case, setup):
+    for dtype in FULL_TYPES + HALF_TYPES:
+        check(case, dtype, setup, functools.partial(our_vjp, case.ours))
+
+
+@every_case
+def test_compiled_matches_pytorch(case, setup):
+    check(case, FULL_TYPES[0], setup, go.compile(functools.partial(our_vjp, case.ours)))
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.has_algorithms], ids=str)
+def test_every_algorithm(case, setup):
+    for algorithm in algorithms(case, setup.device):
+        chosen = functools.partial(case.ours, algorithm=algorithm)
+        for dtype in FULL_TYPES:
+            check(case, dtype, setup, functools.partial(our_vjp, chosen))
+
+
+@every_case
+def test_any_thread_count_is_right_and_repeatable(case):
+    names = [a.name for a in algorithms(case, "cpu")] if case.has_algorithms else []
+    for threads in (1, 3, 16):
+        go.set_num_threads(threads)
+        for ours in [functools.partial(case.ours, algorithm=name) for name in names] or [case.ours]:
+            function = functools.partial(our_vjp, ours)
+            check(case, FULL_TYPES[0], Setup("cpu"), function)
+            args = cast(case.args(), np.float32)
+            assert_same(function(*args), function(*args))
+
+
+@every_case
+def test_compiled_results_lie_in_memory_as_eager_ones_do(case):
+    args = cast(case.args(), np.float32)
+    eager, compiled = (leaves(f(*args)) for f in (case.ours, go.compile(case.ours)))
+    for plain, fused in zip(eager, compiled, strict=True):
+        assert type(plain) is type(fused)
+        plain, fused = np.asarray(plain), np.asarray(fused)
+        assert plain.flags.c_contiguous <= fused.flags.c_contiguous
+    assert_same(compiled, eager)
