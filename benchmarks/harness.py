@@ -1,0 +1,108 @@
+"""Times gpuops beside its peers: results checked first, then alternating blocks."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+import gpuops as go
+
+#: Named ways to do the same work, such as in either memory order. The fastest one counts.
+Variants: TypeAlias = dict[str, Callable[[], Any]]
+
+
+@dataclass
+class Case:
+    name: str
+    ours: Variants
+    peers: Variants
+    #: Of the plain algorithm, so Winograd can exceed the machine's peak.
+    operations: float = 0
+    #: By relative norm, between two results that each have their own rounding errors.
+    tolerance: float = 1e-4
+
+
+@dataclass
+class Suite:
+    name: str
+    target: float
+    floor: float
+    #: With `drawn`, the shapes are drawn at random from the same families.
+    cases: Callable[[np.random.Generator, bool], Iterator[Case]]
+
+
+@dataclass
+class Result:
+    name: str
+    ours: dict[str, float]  # Seconds, by variant.
+    peers: dict[str, float]
+    operations: float
+
+    @property
+    def ratio(self) -> float:
+        return min(self.peers.values()) / min(self.ours.values())
+
+
+def normal(rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:
+    return rng.standard_normal(shape, np.float32)
+
+
+def channels_last(array: NDArray[Any]) -> NDArray[Any]:
+    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    go.tree_map(found.append, tree)
+    return found
+
+
+def _values(tree: Any) -> list[NDArray[np.float64]]:
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            leaf = leaf.int_repr() if leaf.is_quantized else leaf.detach()
+            return leaf.double().numpy()
+        return np.asarray(leaf).astype(np.float64)
+
+    return [convert(leaf) for leaf in leaves(tree) if leaf is not None]
+
+
+def _check(case: Case) -> None:
+    expected = _values(next(iter(case.peers.values()))())
+    for label, function in [*case.ours.items(), *list(case.peers.items())[1:]]:
+        for actual, truth in zip(_values(function()), expected, strict=True):
+            error = np.linalg.norm(actual - truth) / np.linalg.norm(truth)
+            if not error <= case.tolerance:
+                raise AssertionError(f"{case.name}: {label} is off by {error:.2g}")
+
+
+def _block(function: Callable[[], Any], seconds: float) -> float:
+    # Long enough for the other library's workers to stop spinning.
+    time.sleep(0.03)
+    start = time.perf_counter()
+    function()
+    # Short calls are timed in batches, so that reading the clock does not count.
+    batch = range(1 + int(2e-3 / (time.perf_counter() - start)))
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < 2 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in batch:
+            function()
+        times.append((time.perf_counter() - start) / len(batch))
+    return statistics.median(times)
+
+
+def measure(case: Case, rounds: int, seconds: float) -> Result:
+    """Each variant's time is the median call of its best block."""
+    _check(case)
+    functions = [*case.ours.values(), *case.peers.values()]
+    blocks = [[_block(function, seconds) for function in functions] for _ in range(rounds)]
+    best = iter(np.min(blocks, axis=0).tolist())
+    ours, peers = ({label: next(best) for label in side} for side in (case.ours, case.peers))
+    return Result(case.name, ours, peers, case.operations)

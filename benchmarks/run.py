@@ -1,0 +1,78 @@
+"""Prints each CPU suite beside its peer. docs/performance.md gives the method."""
+
+import argparse
+import statistics
+import warnings
+
+import numpy as np
+import torch
+
+import gpuops as go
+from harness import Result, Suite, measure
+from suites import convolution, ctc, elementwise, int8, recurrent, training
+
+SUITES = [
+    Suite("convolution", 2, 0.9, convolution.cases),
+    Suite("convolution-other", 2, 0.9, convolution.other_cases),
+    Suite("recurrent", 2.5, 1, recurrent.cases),
+    Suite("ctc", 10, 4, ctc.cases),
+    Suite("elementwise", 3, 0.9, elementwise.cases),
+    Suite("int8", 1.3, 0.9, int8.cases),
+    Suite("training", 2.5, 2, training.cases),
+]
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.3g} µs" if seconds < 9.995e-4 else f"{seconds * 1e3:.4g} ms"
+
+
+def row(result: Result, verbose: bool) -> str:
+    def side(times: dict[str, float]) -> str:
+        shown = sorted(times, key=times.__getitem__)[: None if verbose else 1]
+        return ", ".join(f"{duration(times[label])} ({label})" for label in shown)
+
+    rate = result.operations / min(result.ours.values()) / 1e9
+    cells = [f"{result.name:38}", f"{side(result.ours):24}", f"{side(result.peers):24}"]
+    return f"| {' | '.join(cells)} | {result.ratio:5.2f}x | {f'{rate:.0f}' if rate else '':>5} |"
+
+
+def main() -> None:
+    names = [suite.name for suite in SUITES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"of {', '.join(names)}; by default all")
+    parser.add_argument("--match", default="", help="only cases with this in their name")
+    parser.add_argument("--draw", type=int, metavar="SEED", help="draw the shapes at random")
+    parser.add_argument("--threads", type=int, default=go.get_num_threads())
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.06, help="of each block")
+    parser.add_argument("--torch-compile", action="store_true", help="in training; takes minutes")
+    parser.add_argument("--verbose", action="store_true", help="show every variant")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(names):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+    go.set_num_threads(options.threads)
+    torch.set_num_threads(options.threads)
+    training.WITH_TORCH_COMPILE = options.torch_compile
+    warnings.filterwarnings("ignore", message=".*quantiz.*")  # PyTorch's are deprecated.
+
+    print(f"gpuops {go.__version__}, PyTorch {torch.__version__}, threads: {options.threads}")
+    for suite in SUITES:
+        if options.suites and suite.name not in options.suites:
+            continue
+        print(f"\n### {suite.name}\n\n| case | gpuops | fastest peer | ratio | GOP/s |")
+        print("|---|---|---|---|---|")
+        ratios = []
+        for case in suite.cases(np.random.default_rng(options.draw or 0), options.draw is not None):
+            if options.match in case.name:
+                result = measure(case, options.rounds, options.seconds)
+                ratios.append(result.ratio)
+                print(row(result, options.verbose), flush=True)
+        if ratios:
+            print(
+                f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}x (target "
+                f"{suite.target}x), lowest {min(ratios):.2f}x (floor {suite.floor}x)."
+            )
+
+
+if __name__ == "__main__":
+    main()

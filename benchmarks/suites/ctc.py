@@ -1,0 +1,43 @@
+"""The CTC loss and its gradient, from logits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import gpuops as go
+from harness import Case, normal
+
+# (frames, batch, classes, labels)
+SIZES = [(150, 32, 28, 40), (150, 16, 5000, 20), (800, 16, 29, 200), (32, 64, 37, 8)]
+
+
+def case(rng: np.random.Generator, frames: int, batch: int, classes: int, labels: int) -> Case:
+    targets = rng.integers(1, classes, (batch, labels))
+    arrays = (
+        normal(rng, frames, batch, classes),
+        targets,
+        np.full(batch, frames),
+        np.full(batch, labels),
+    )
+    logits, *rest = map(torch.tensor, arrays)
+    logits.requires_grad_()
+
+    def peer() -> Any:
+        loss = F.ctc_loss(logits.log_softmax(2), rest[0], rest[1], rest[2])
+        return loss, torch.autograd.grad(loss, logits)
+
+    eager = go.value_and_grad(go.ctc_loss)
+    compiled = go.compile(eager)
+    ours = {"eager": lambda: eager(*arrays), "compiled": lambda: compiled(*arrays)}
+    # PyTorch's float32 gradient is the one that needs this much room, on long inputs.
+    return Case(
+        f"t{frames} n{batch} c{classes} s{labels}", {**ours}, {"PyTorch": peer}, tolerance=5e-3
+    )
+
+
+def cases(rng: np.random.Generator, drawn: bool) -> Iterator[Case]:
+    for sizes in SIZES:
+        yield case(rng, *(round(size * rng.uniform(0.7, 1.4)) if drawn else size for size in sizes))
