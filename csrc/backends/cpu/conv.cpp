@@ -90,6 +90,14 @@ class ConvKernel {
     }
   }
 
+  int64_t pixels_written() const {
+    int64_t total = 0;
+    for (const Sweep& sweep : problem_.sweeps()) {
+      total += sweep.pixels();
+    }
+    return total;
+  }
+
   int64_t scratch_bytes() const {
     if (winograd_) {
       return winograd_->stores_weights() && !filter_gradient_ ? winograd_->weight_bytes() : 0;
@@ -172,6 +180,11 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
       planner.input(1).is_dense(order) ? planner.dense_input(1, order) : planner.row_major_input(1);
   const Operand bias = planner.node().inputs.size() > 2 ? planner.row_major_input(2) : Operand();
   const Operand result = planner.output(0, order);
+  if (kernel->pixels_written() * result.shape[1] < result.size()) {
+    const Operand fill = bias ? bias.viewed({*bias.reshaped(ops::along_axis(rank, 1, bias.size()))})
+                              : planner.constant(0.0, result.dtype);
+    planner.add_copy(fill.broadcast(result.shape), result, "into the cells that no tap reaches");
+  }
   planner.add_step(
       how,
       [=](const Frame& frame) {

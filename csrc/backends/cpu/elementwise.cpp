@@ -26,10 +26,6 @@ Dims loop_order(const Planner& planner, const Dims& shape, const std::vector<Ope
   return votes.empty() ? Dims::range(shape.size()) : *std::ranges::max_element(votes, {}, support);
 }
 
-Operand broadcast(const Operand& operand, const Dims& shape) {
-  return operand.viewed({operand.broadcast_to(shape)});
-}
-
 template <class Kind>
 Graph graph_of(Kind op, const TensorType& input, const TensorType& output) {
   return {{input, output}, {0}, {{std::make_shared<Kind>(std::move(op)), {0}, {1}}}, {1}};
@@ -47,7 +43,7 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
     const Operand& output = outputs[index];
     wide_outputs.push_back(dtype == output.dtype ? output
                                                  : planner.temporary({dtype, output.shape}, order));
-    arrays.push_back(broadcast(wide_outputs.back(), shape));
+    arrays.push_back(wide_outputs.back().broadcast(shape));
   }
 
   const auto loop = std::make_shared<Loop>(planner.kernels(), program, arrays, order);
@@ -86,7 +82,7 @@ void plan_fused(Planner& planner) {
   const passes::Fused& op = *planner.node().as<passes::Fused>();
   std::vector<Operand> inputs;
   for (size_t index = 0; index < op.body.inputs.size(); ++index) {
-    inputs.push_back(broadcast(planner.input(index), op.shape));
+    inputs.push_back(planner.input(index).broadcast(op.shape));
   }
   const Dims order = loop_order(planner, op.shape, inputs);
   std::vector<Operand> outputs;

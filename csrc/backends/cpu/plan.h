@@ -16,6 +16,7 @@ struct Operand : Layout {
   Operand viewed(const ViewOp::View& view) const {
     return {view.layout, storage, offset + view.shift * size_of(dtype)};
   }
+  Operand broadcast(const Dims& to) const { return viewed({broadcast_to(to)}); }
 };
 
 // Where the storages are during one run.

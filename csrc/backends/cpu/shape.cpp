@@ -30,7 +30,7 @@ void plan_embed(Planner& planner) {
   const Operand input = planner.input(0);
   const Operand fill = planner.input(1);
   const Operand output = planner.output(0, planner.wanted_order(0).value_or(input.order()));
-  planner.add_copy(fill.viewed({fill.broadcast_to(output.shape)}), output, "of padding");
+  planner.add_copy(fill.broadcast(output.shape), output, "of padding");
   planner.add_copy(input, output.viewed(planner.node().as<ops::Embed>()->region.within(output)),
                    "into its place");
 }

@@ -53,7 +53,7 @@ DirectSweep::Partition DirectSweep::partition(const Sweep& sweep, const Channels
     pixels = std::clamp<int64_t>(sweep.pixels() / ceil_div(tasks, slabs),
                                  std::min<int64_t>(pixels, 48), pixels);
   }
-  const bool stages = sweep.taps() > 0 && (always_stages || needs_staging(sweep, channels, lanes));
+  const bool stages = always_stages || needs_staging(sweep, channels, lanes);
   return {slabs, pixels, stages ? channels.staged_pitch(slabs) : 0};
 }
 
@@ -74,8 +74,7 @@ DirectSweep::DirectSweep(const Sweep& sweep, const Channels& channels, int64_t w
   Dims taps = sweep.all(&Axis::taps);
   const Dims weight_steps = times(sweep.all(&Axis::tap_stride), depth_);
   const int64_t source_step = boxes_.tap_steps().back();
-  if (taps.back() > 0 &&
-      (depth_ == 1 || (source_step == depth_ && weight_steps.back() == depth_))) {
+  if (depth_ == 1 || (source_step == depth_ && weight_steps.back() == depth_)) {
     source_step_ = source_step / depth_;
     weight_step_ = weight_steps.back() / depth_;
     depth_ *= std::exchange(taps.back(), 1);
@@ -108,8 +107,7 @@ void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* pack
       const auto slab =
           channels_.slab(slabs, slabs_are_inner ? task % slabs : task / boxes_.count());
       const Range sources = channels_.sources_of(slab);
-      const T* a =
-          product.segments > 0 ? boxes_.read(box, source, sources, staged.data()) : packed_weights;
+      const T* a = boxes_.read(box, source, sources, staged.data());
       const int64_t first_pixel =
           sweep_.first_output + dot(box.start, sweep_.all(&Axis::output_stride));
       product.rows = box.shape.product();

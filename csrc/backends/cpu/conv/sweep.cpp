@@ -5,29 +5,35 @@
 namespace gpuops::cpu {
 namespace {
 
+// The inputs of a forward axis at first_input, first_input + stride, ..., as the outputs of a
+// sweep over dy.
 struct Phase {
   Sweep::Axis axis;
-  int64_t first_tap = 0;
+  int64_t first_input;
+  int64_t first_tap;
 };
 
-// The inputs of `forward` at phase, phase + stride, ..., as the outputs of a sweep over dy.
-Phase phase_of(const Sweep::Axis& forward, int64_t phase, int64_t input_stride) {
-  Phase result{{.inputs = forward.outputs,
-                .outputs = ceil_div(forward.inputs - phase, forward.stride),
-                .taps = 0,
-                .output_stride = input_stride * forward.stride}};
+// Those that some tap reaches. Taps that are `period` apart reach the same one.
+std::vector<Phase> phases_of(const Sweep::Axis& forward, int64_t input_stride) {
   const int64_t common = std::gcd(forward.stride, forward.dilation);
+  const int64_t period = forward.stride / common;
+  std::vector<Phase> phases;
   // Going down through the taps goes up through dy.
-  for (int64_t tap = forward.taps - 1; tap >= 0; --tap) {
-    const int64_t position = phase + forward.before - tap * forward.dilation;
-    if (position % forward.stride == 0 && result.axis.taps++ == 0) {
-      result.first_tap = tap * forward.tap_stride;
-      result.axis.before = -position / forward.stride;
-      result.axis.dilation = forward.dilation / common;
-      result.axis.tap_stride = -forward.tap_stride * (forward.stride / common);
+  for (int64_t tap = forward.taps - 1; tap >= std::max<int64_t>(forward.taps - period, 0); --tap) {
+    const int64_t reached = tap * forward.dilation - forward.before;
+    const int64_t first = (reached % forward.stride + forward.stride) % forward.stride;
+    if (first < forward.inputs) {
+      const Sweep::Axis axis{.inputs = forward.outputs,
+                             .outputs = ceil_div(forward.inputs - first, forward.stride),
+                             .taps = tap / period + 1,
+                             .dilation = tap >= period ? forward.dilation / common : 1,
+                             .before = (reached - first) / forward.stride,
+                             .output_stride = input_stride * forward.stride,
+                             .tap_stride = -forward.tap_stride * period};
+      phases.push_back({axis, first * input_stride, tap * forward.tap_stride});
     }
   }
-  return result;
+  return phases;
 }
 
 }  // namespace
@@ -69,18 +75,20 @@ Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& 
 std::vector<Sweep> data_gradient_sweeps(const Sweep& forward) {
   const Dims input_strides =
       Layout::row_major({DType::Bool, forward.all(&Sweep::Axis::inputs)}).strides;
-  Dims phases;
-  for (const Sweep::Axis& axis : forward.axes) {
-    phases.push_back(std::min(axis.stride, axis.inputs));
+  std::array<std::vector<Phase>, Sweep::kAxes> phases;
+  Dims counts;
+  for (int axis = 0; axis < Sweep::kAxes; ++axis) {
+    phases[axis] = phases_of(forward.axes[axis], input_strides[axis]);
+    counts.push_back(std::ssize(phases[axis]));
   }
   std::vector<Sweep> sweeps;
-  for_each_index(phases, [&](const Dims& phase) {
+  for_each_index(counts, [&](const Dims& index) {
     Sweep& sweep = sweeps.emplace_back();
-    sweep.first_output = dot(phase, input_strides);
     for (int axis = 0; axis < Sweep::kAxes; ++axis) {
-      const Phase part = phase_of(forward.axes[axis], phase[axis], input_strides[axis]);
-      sweep.axes[axis] = part.axis;
-      sweep.first_tap += part.first_tap;
+      const Phase& phase = phases[axis][index[axis]];
+      sweep.axes[axis] = phase.axis;
+      sweep.first_output += phase.first_input;
+      sweep.first_tap += phase.first_tap;
     }
   });
   return sweeps;

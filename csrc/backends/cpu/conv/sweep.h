@@ -43,6 +43,7 @@ struct Sweep {
 
 // The shapes are (N, C, spatial...).
 Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& y_shape);
+// Pixels that no tap reaches are in none of these.
 std::vector<Sweep> data_gradient_sweeps(const Sweep& forward);
 
 }  // namespace gpuops::cpu
