@@ -22,7 +22,7 @@ def _expand(index: Any, rank: int) -> list[Any]:
 
 
 def _position(item: Any, size: int) -> int:
-    if isinstance(item, bool) or getattr(item, "ndim", 0) or not hasattr(item, "__index__"):
+    if isinstance(item, bool) or getattr(item, "ndim", 0) > 0 or not hasattr(item, "__index__"):
         raise TypeError(
             f"an index must hold integers, slices, None or ..., got {type(item).__name__}; "
             "gpuops.take gathers by an array"

@@ -155,8 +155,8 @@ class Tensor:
     __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
-    __eq__ = _forward("equal")  # type: ignore[assignment]
-    __ne__ = _forward("not_equal")  # type: ignore[assignment]
+    __eq__ = _forward("equal")
+    __ne__ = _forward("not_equal")
     __and__ = __rand__ = _logical(_native.minimum)
     __or__ = __ror__ = _logical(_native.maximum)
     __xor__ = __rxor__ = _logical(_native.not_equal)
@@ -248,13 +248,13 @@ class Argument(Tensor):
 
     __slots__ = ()
 
-    def __iadd__(self, other: object) -> Any:
+    def _refuse(self, other: object) -> Any:
         raise TypeError(
             "an argument of a traced function cannot be changed in place; "
             "write `x = x - y` and return the new value"
         )
 
-    __isub__ = __imul__ = __itruediv__ = __ipow__ = __iadd__
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse
 
 
 def stand_in(value: _native.Value) -> Tensor:

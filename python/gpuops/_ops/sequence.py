@@ -91,7 +91,7 @@ def ctc_loss(
     zero_infinity: bool = False,
     algorithm: Algorithm | str | None = None,
 ) -> Array:
-    """The CTC loss of logits (T, N, classes). They are normalised here, so log-probabilities do too.
+    """The CTC loss of logits (T, N, classes), which may also be log-probabilities.
 
     ``targets`` is padded to (N, S), or is all targets in a row; both lengths are (N,). A label that
     is out of range or is the blank is an error. "mean" divides each loss by its target's length
