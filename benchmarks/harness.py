@@ -76,7 +76,8 @@ def _check(case: Case) -> None:
     expected = _values(next(iter(case.peers.values()))())
     for label, function in [*case.ours.items(), *list(case.peers.items())[1:]]:
         for actual, truth in zip(_values(function()), expected, strict=True):
-            error = np.linalg.norm(actual - truth) / np.linalg.norm(truth)
+            # Not np.linalg.norm, which would leave BLAS's threads spinning beside the timed ones.
+            error = np.sqrt(np.square(actual - truth).sum() / np.square(truth).sum())
             if not error <= case.tolerance:
                 raise AssertionError(f"{case.name}: {label} is off by {error:.2g}")
 

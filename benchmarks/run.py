@@ -1,6 +1,7 @@
 """Prints each CPU suite beside its peer. docs/performance.md gives the method."""
 
 import argparse
+import itertools
 import statistics
 import warnings
 
@@ -41,6 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(names)}; by default all")
     parser.add_argument("--match", default="", help="only cases with this in their name")
+    parser.add_argument("--first", type=int, metavar="N", help="only the first cases of each suite")
     parser.add_argument("--draw", type=int, metavar="SEED", help="draw the shapes at random")
     parser.add_argument("--threads", type=int, default=go.get_num_threads())
     parser.add_argument("--rounds", type=int, default=3)
@@ -62,7 +64,8 @@ def main() -> None:
         print(f"\n### {suite.name}\n\n| case | gpuops | fastest peer | ratio | GOP/s |")
         print("|---|---|---|---|---|")
         ratios = []
-        for case in suite.cases(np.random.default_rng(options.draw or 0), options.draw is not None):
+        cases = suite.cases(np.random.default_rng(options.draw or 0), options.draw is not None)
+        for case in itertools.islice(cases, options.first):
             if options.match in case.name:
                 result = measure(case, options.rounds, options.seconds)
                 ratios.append(result.ratio)

@@ -252,7 +252,8 @@ def draw(
     path: str, losses: list[float], lines: Lines, readings: list[str], texts: list[str]
 ) -> None:
     figure = Figure(figsize=(11, 5), layout="constrained")
-    left, right = figure.subfigures(1, 2).flat
+    grid = figure.add_gridspec(1, 2)
+    left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     curve = left.subplots()
     curve.semilogy(losses, linewidth=0.7)
     curve.set(title="Training", xlabel="step", ylabel="CTC loss per digit")

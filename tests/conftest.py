@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpuops as go
-from gpuops import _native
+from gpuops import _native, _tuning
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -74,5 +74,6 @@ def restore_settings():
     threads = go.get_num_threads()
     yield
     go.set_num_threads(threads)
+    _tuning._foreign.clear()
     if _native.tuning_entries():
         _native.clear_tuning()

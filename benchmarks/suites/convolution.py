@@ -99,7 +99,7 @@ OTHER_LAYERS = [
 ]
 
 
-def run_ours(layer: Layer, x: Any, w: Any, dy: Any, options: dict[str, Any]) -> Any:
+def run_ours(layer: Layer, options: dict[str, Any], x: Any, w: Any, dy: Any) -> Any:
     if layer.transposed:
         y, dx = go.conv_transpose(x, w, **options), go.conv(dy, w, **options)
         return y, dx, go.conv_grad_weight(dy, x, w.shape, **options)
@@ -107,7 +107,7 @@ def run_ours(layer: Layer, x: Any, w: Any, dy: Any, options: dict[str, Any]) -> 
     return y, dx, go.conv_grad_weight(x, dy, w.shape, **options)
 
 
-def run_torch(x: torch.Tensor, w: torch.Tensor, dy: torch.Tensor, geometry: tuple[Any, ...]) -> Any:
+def run_torch(geometry: tuple[Any, ...], x: torch.Tensor, w: torch.Tensor, dy: torch.Tensor) -> Any:
     y = torch.convolution(x, w, None, *geometry)
     return y, *torch.ops.aten.convolution_backward(dy, x, w, None, *geometry, [True, True, False])
 
@@ -123,8 +123,8 @@ def case(layer: Layer, rng: np.random.Generator) -> Case:
     result.operations = 6 * (x if layer.transposed else dy).size * math.prod(w.shape[1:])
     for label, arrays in {"NCHW": (x, w, dy), "NHWC": (*map(channels_last, (x, w, dy)),)}.items():
         tensors = [torch.from_numpy(array).clone() for array in arrays]
-        result.ours[label] = functools.partial(run_ours, layer, *arrays, layer.options)
-        result.peers[label] = functools.partial(run_torch, *tensors, geometry)
+        result.ours[label] = functools.partial(run_ours, layer, layer.options, *arrays)
+        result.peers[label] = functools.partial(run_torch, geometry, *tensors)
     return result
 
 

@@ -21,15 +21,15 @@ class Layer(NamedTuple):
 
 
 LAYERS = [
-    Layer(cell, *sizes)
+    layer
     for cell in ("lstm", "gru", "rnn")
-    for sizes in [
-        (64, 32, 56, True, True),
-        (128, 1, 100),
-        (256, 16, 50, False, True),
-        (256, 64, 50, True),
-        (512, 4, 50, True, True),
-        (1024, 32, 25),
+    for layer in [
+        Layer(cell, 64, 32, 56, ragged=True, bidirectional=True),
+        Layer(cell, 128, 1, 100),
+        Layer(cell, 256, 16, bidirectional=True),
+        Layer(cell, 256, 64, ragged=True),
+        Layer(cell, 512, 4, ragged=True, bidirectional=True),
+        Layer(cell, 1024, 32, 25),
     ]
 ]
 

@@ -40,4 +40,4 @@ def normal(*shapes):
 
 
 def channels_last(array):
-    return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
+    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)

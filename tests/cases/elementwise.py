@@ -80,7 +80,7 @@ def cases():
     yield Case("relu_grad", go.relu_grad, lambda x, dy: dy * (x > 0), normal((3, 700), (3, 700)))
     yield Case(
         "where",
-        lambda a, b: go.where(a > b, a, b * b),
+        lambda a, b: go.where(go.subtract(a, b) > 0, a, go.multiply(b, b)),
         lambda a, b: torch.where(a > b, a, b * b),
         normal((6, 1, 20), (7, 20)),
     )

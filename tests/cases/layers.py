@@ -26,7 +26,7 @@ def batch_norm_case(name, shape, training, reorder=lambda x: x):
         return F.batch_norm(x, mean, variance, scale, bias, training, 0.25, 1e-3), mean, variance
 
     def ours(x, scale, bias, mean, variance):
-        mean, variance = (go.astype(t, x.dtype) / 4 for t in (mean, variance))
+        mean, variance = (go.astype(t, go.asarray(x).dtype) / 4 for t in (mean, variance))
         return go.batch_norm(
             x, scale, bias, mean, variance, training=training, momentum=0.25, eps=1e-3
         )
