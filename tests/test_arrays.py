@@ -101,7 +101,13 @@ def test_a_result_keeps_the_memory_order_of_its_input(rng, wrap, channels):
 
     def network(x):
         y = go.batch_norm(go.conv(x, w), None, None, None, None, training=True)[0]
-        return y, go.max_pool(go.relu(y), 2), go.conv_transpose(y, w), go.pad(y, 1)
+        return (
+            y,
+            go.max_pool(go.relu(y), 2),
+            go.conv_transpose(y, w),
+            go.pad(y, 1),
+            go.pad(y, 1, "edge"),
+        )
 
     assert all(y.flags.c_contiguous for y in wrap(network)(x))
     assert all(y.transpose(0, 2, 3, 1).flags.c_contiguous for y in wrap(network)(channels_last(x)))
@@ -136,6 +142,12 @@ def test_dlpack_with_old_producers_and_awkward_tensors():
 
     assert go.asarray(Old()).tolist() == [1, 2]
     assert torch.from_dlpack(go.asarray([1, 2, 3])[::-1]).tolist() == [3, 2, 1]
+    assert go.asarray(torch.tensor([1 + 2j]).conj().imag).tolist() == [-2]
+    for awkward in (go.asarray([1, 2, 3])[::-1], go.constant([1])):
+        with pytest.raises(BufferError):
+            torch.from_dlpack(awkward, copy=False)
+    with pytest.raises(TypeError, match="relu: x"):
+        go.relu(torch.ones(2).to(torch.float8_e5m2))
     with pytest.raises(TypeError, match=r"relu: x .*detach"):
         go.relu(torch.ones(2, requires_grad=True))
 

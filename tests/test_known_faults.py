@@ -164,3 +164,19 @@ def test_a_non_finite_cell_reaches_only_the_outputs_that_see_it(setup, poison):
     x, w = setup.place((x, w))
     for op in with_each_algorithm(go.conv, x, w):
         np.testing.assert_allclose(np.asarray(op(x, w)), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("w_shape", "groups"), [((16, 2, 3, 3), 1), ((16, 4, 3, 3), 4)])
+def test_an_infinite_gradient_stays_in_its_window_and_group(setup, w_shape, groups):
+    dy, w = np.zeros((1, 16, 10, 10), np.float32), np.ones(w_shape, np.float32)
+    dy[0, 1, 4, 4] = math.inf
+    dx = np.zeros((1, w_shape[1] * groups, 12, 12), np.float32)
+    dx[0, : w_shape[1], 4:7, 4:7] = math.inf
+    dw = np.zeros(w_shape, np.float32)
+    dw[1] = math.inf
+    for op, args, expected in [
+        (go.conv_grad_input, (dy, w, dx.shape), dx),
+        (go.conv_grad_weight, (np.ones_like(dx), dy, w_shape), dw),
+    ]:
+        for chosen in with_each_algorithm(op, *setup.place(args), groups=groups):
+            np.testing.assert_array_equal(chosen(*setup.place(args)), expected)

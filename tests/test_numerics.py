@@ -32,6 +32,9 @@ SPECIAL = [
     2,
     1e-30,
     1e-40,
+    1e-310,
+    88.5,
+    709.7,
     80,
     -80,
     100,
@@ -197,3 +200,31 @@ def test_recurrent_dropout_acts_between_layers(setup, rng):
     assert (np.asarray(run(x, 2)) != np.asarray(y)).any()
     assert abs((np.asarray(run(x, 1, 3)) != 0).mean() - 0.25) < 0.03
     assert_same(run(x, 1, 1), x)
+
+
+@pytest.mark.parametrize("margin", [10, 15, 25])
+def test_ctc_gradient_of_a_confident_model_keeps_its_digits(setup, margin):
+    logits = np.zeros((6, 1, 4), np.float32)
+    logits[range(6), 0, [0, 1, 1, 0, 2, 0]] = margin
+    args = logits, np.array([[1, 2]]), np.array([6]), np.array([2])
+    assert_close(our_vjp(go.ctc_loss, *setup.place(args))[1], torch_vjp(torch_ctc, args)[1], 1e-4)
+
+
+def test_small_whole_powers_are_exact(setup):
+    bases = np.arange(-7.0, 8)
+    for exponent in range(16):
+        assert_same(
+            go.power(setup.place(bases), exponent), (bases.astype(int) ** exponent).astype(float)
+        )
+
+
+def test_the_mean_of_large_integers_does_not_overflow():
+    assert go.mean(np.full(10, 2**62)) == 2**62
+
+
+def test_normalization_survives_an_unlike_first_sample(setup, rng):
+    x = rng.standard_normal((16, 3, 500)).astype(np.float32)
+    x[:2] += 1000
+    y = go.batch_norm(setup.place(x), None, None, None, None, training=True, eps=0)[0]
+    wide = x.astype(float)
+    assert_close(y, (wide - wide.mean((0, 2), keepdims=True)) / wide.std((0, 2), keepdims=True))

@@ -161,3 +161,20 @@ def test_check_notices_a_wrong_result(monkeypatch, capsys):
     monkeypatch.setattr(go, "tanh", lambda x: x * (1.001 if x.dtype == np.float32 else 1))
     assert not _check.check(go.Device("cpu"))
     assert capsys.readouterr().out.count("FAILED") == 1
+
+
+@pytest.mark.parametrize("wrap", ["", "go.compile"])
+def test_exit_while_a_daemon_thread_works(wrap):
+    code = f"""
+        import threading, time
+        import numpy as np, gpuops as go
+
+        def work(function={wrap}(go.exp)):
+            while True:
+                function(np.ones(100_000, "f"))
+
+        threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.05)
+        print("done")
+    """
+    assert output_of(code) == "done"

@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -237,3 +238,130 @@ def test_explain_shows_fusion_and_choices():
     assert len(lines) == 3
     assert "implicit_gemm (asked for)" in lines[1]
     assert "relu, multiply, sum in one pass" in lines[2]
+
+
+def test_numpy_work_on_a_closed_over_array_is_redone():
+    w, mask = X.copy(), np.float32([1, 0, 1])
+    model = {"layers": [w]}
+
+    def function(x):
+        return go.add(x * w[0], model["layers"][0] * mask) + w
+
+    step = go.compile(function)
+    for change in (
+        lambda: None,
+        lambda: w.fill(7),
+        lambda: mask.fill(2),
+        lambda: model.update(layers=[X]),
+    ):
+        change()
+        assert_same(step(X), function(X))
+
+
+def test_a_compiled_method_follows_its_instance():
+    class Model:
+        def __init__(self, w):
+            self.w = w
+
+        @go.compile
+        def apply(self, x):
+            return x * self.w
+
+    first, second = Model(X), Model(go.asarray(-X))
+    assert_same([first.apply(X), second.apply(X)], [X * X, -X * X])
+    first.w, second.w = X + 1, go.asarray(X)
+    assert_same([first.apply(X), second.apply(X)], [X * (X + 1), X * X])
+
+
+def test_an_array_that_the_function_makes_is_new_at_each_call():
+    step = go.compile(lambda x: (x + 1, np.zeros(3)))
+    step(X)[1][:] = 5
+    assert not step(X)[1].any()
+
+
+def test_a_reused_numpy_buffer():
+    def function(w):
+        buffer, total = np.zeros(3, np.float32), 0
+        for value in (1, 2):
+            buffer[:] = value
+            total = total + go.sum(w * buffer)
+        return total
+
+    assert go.grad(function)(X).tolist() == [3, 3, 3]
+    with pytest.raises(ValueError, match="was written to"):
+        go.compile(function)(X)
+
+
+@pytest.mark.parametrize("kind", [int, np.int32, np.int64, np.uint64])
+def test_seeds_of_any_integer_type(kind):
+    function = counting(lambda x, p, seed: go.dropout(x, p, seed))
+    step = go.compile(function)
+    for seed in map(kind, (1, 2**31 - 1)):
+        assert_same(
+            step(np.ones(99), np.float32(0.5), seed), go.dropout(np.ones(99), 0.5, int(seed))
+        )
+    assert function.calls == 1
+
+
+def test_traced_numbers_behave_as_numbers():
+    def function(x, n):
+        mixed = n
+        for _ in range(1000):
+            mixed = (mixed ^ (mixed << 13)) % 1009
+        return x * mixed * divmod(~n, 2)[0] if isinstance(n, int) else x
+
+    step = go.compile(function)
+    assert_same([step(X, 3), step(X, 4)], [function(X, 3), function(X, 4)])
+
+
+def test_a_python_integer_never_wraps():
+    small = np.uint8([1, 200])
+    for function in (go.maximum, go.compile(go.maximum)):
+        assert function(small, 7).tolist() == [7, 200]
+        for bad in (-1, 256, [0, 300]):
+            with pytest.raises(ValueError, match=r"255|uint8"):
+                function(small, bad)
+
+
+def test_endless_retracing_is_reported():
+    step = go.compile(lambda x, n: x * math.cos(n))
+    with pytest.warns(RuntimeWarning, match="traced again and again"):
+        results = [step(X, n) for n in range(20)]
+    assert_same(results, [X * math.cos(n) for n in range(20)])
+
+
+def test_lists_of_traced_values_and_whole_division():
+    def function(x, lengths):
+        return go.mean([go.sum(x), go.max(x)]), lengths // 4, lengths % -3
+
+    lengths = np.array([-9, 0, 7, 8, 2**63 - 1, 2**62 - 1])
+    assert_same(go.compile(function)(X, lengths), function(X, lengths))
+    assert go.grad(lambda x: function(x, lengths)[0])(X).tolist() == [0.5, 0.5, 1]
+
+
+def test_a_gradient_is_not_lost_on_another_thread():
+    with ThreadPoolExecutor(1) as pool, pytest.raises(TypeError, match="another thread"):
+        go.grad(lambda x: go.sum(pool.submit(go.exp, x).result()))(X)
+
+
+def test_a_bad_label_is_an_error_even_if_its_loss_is_unused():
+    with pytest.raises(ValueError, match="cross_entropy: labels"):
+        go.compile(lambda x, labels: (go.cross_entropy(x[None], labels), x)[1])(X, np.array([3]))
+
+
+@pytest.mark.parametrize("activation", [go.relu, lambda x: go.clip(x, 0, 1)])
+def test_large_graphs_recompute_and_overwrite_without_changing_results(rng, activation):
+    def loss(x, w, scale):
+        hidden = activation(
+            go.batch_norm(go.conv(x, w), scale, scale, None, None, training=True)[0]
+        )
+        hidden = activation(
+            go.batch_norm(go.conv(hidden, w), scale, None, None, None, training=True)[0] + x
+        )
+        return go.sum(go.conv(hidden, w) ** 2)
+
+    args = [rng.standard_normal(shape) for shape in [(9, 24, 50, 51), (24, 24, 1, 1), (24,)]]
+    gradient = go.grad(loss, (0, 1, 2))
+    assert_close(go.compile(gradient)(*args), gradient(*args), 1e-11)
+    passes = go.compile(gradient).explain(*args).splitlines()
+    assert any(line.count("subtract") >= 2 and "add" in line and "sum" in line for line in passes)

@@ -20,11 +20,12 @@ struct NumpyBuffer final : Buffer {
   explicit NumpyBuffer(const py::array& array)
       : Buffer(host(), const_cast<void*>(array.data())), owner(array.inc_ref().ptr()) {
     read_only = !array.writeable();
+    is_borrowed = true;
   }
 
   ~NumpyBuffer() override {
     if (Py_IsInitialized()) {
-      const PyGILState_STATE state = PyGILState_Ensure();
+      const PyGILState_STATE state = take_gil(PyGILState_Ensure);
       Py_DECREF(owner);
       PyGILState_Release(state);
     }
@@ -100,18 +101,33 @@ Value read(py::handle object) {
 
 Value convert(py::handle object, Closures closures) {
   if (PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_class.ptr()))) {
-    return object.attr(value_attribute).cast<Value&>();
+    const Value value = object.attr(value_attribute).cast<Value&>();
+    const auto thread = value.differentiating_thread.lock();
+    require_type(
+        !thread || *thread == std::this_thread::get_id(),
+        "it is being differentiated on another thread, and its gradient would be lost on this one");
+    return value;
   }
   if (!current_closure || closures == Closures::Ignore) {
     return read(object);
   }
   const py::object source = traced_number_class.attr("capture")(object);
-  const bool is_traced_number = py::isinstance(source, traced_number_class);
+  const bool is_traced_number = py::type::handle_of(source).is(traced_number_class);
   Value value = read(is_traced_number ? source.attr("value") : source);
-  if (is_traced_number || !value.array.is_weak()) {
+  if (!value.array.is_traced() && (is_traced_number || !value.array.is_weak())) {
     value.array = current_closure->stand_in(source, value.array);
   }
   return value;
+}
+
+py::object contents_of(py::handle source) {
+  return py::isinstance<py::array>(source) ? source.attr("tobytes")() : py::object(py::none());
+}
+
+void require_unchanged(py::handle source, const py::object& contents) {
+  require(contents_of(source).equal(contents),
+          "a NumPy array was written to after an op of the traced function had read it. The graph "
+          "runs later and would see only the last contents; use a new array each time");
 }
 
 }  // namespace
@@ -131,6 +147,13 @@ Value from_python(py::handle object, const char* name, Closures closures) {
   }
 }
 
+Value with_thread(Value value) {
+  if (Tape::any_tracks(value.array)) {
+    value.differentiating_thread = Tape::recording_thread();
+  }
+  return value;
+}
+
 py::object to_python(const Value& value) {
   const Array& array = value.array;
   if (!array) {
@@ -140,7 +163,7 @@ py::object to_python(const Value& value) {
       &array.tensor().device() == &host()) {
     return to_numpy(array.tensor());
   }
-  return tensor_class(value);
+  return tensor_class(with_thread(value));
 }
 
 py::object to_numpy(const Tensor& tensor) {
@@ -153,7 +176,7 @@ py::object to_numpy(const Tensor& tensor) {
     delete static_cast<Owner*>(PyCapsule_GetPointer(capsule, nullptr));
   });
   py::array array(dtype_to_python(tensor.dtype), tensor.shape, strides, tensor.data(), owner);
-  if (tensor.buffer->read_only || tensor.is_broadcast()) {
+  if (tensor.is_read_only()) {
     array.attr("setflags")(py::arg("write") = false);
   }
   return array;
@@ -205,12 +228,22 @@ Closure::~Closure() {
 }
 
 Array Closure::stand_in(py::handle source, const Array& current) {
-  Array& known = known_[source.ptr()];
-  if (!known) {
-    known = trace_.add_input(current.type()).with_weakness(current.is_weak());
+  Known& known = known_[source.ptr()];
+  if (known.stand_in) {
+    require_unchanged(source, known.contents);
+  } else {
+    known = {trace_.add_input(current.type()).with_weakness(current.is_weak()),
+             contents_of(source)};
     sources_.append(source);
   }
-  return known;
+  return known.stand_in;
+}
+
+const py::list& Closure::sources() const {
+  for (const auto& [source, known] : known_) {
+    require_unchanged(source, known.contents);
+  }
+  return sources_;
 }
 
 void bind_arrays(py::module_& module) {

@@ -4,6 +4,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include "bindings/gil.h"
 #include "core/trace.h"
 
 namespace gpuops::bindings {
@@ -16,7 +17,11 @@ struct Value {
   // Whether it is, or under a transform stands in for, a NumPy array or Python numbers. Results
   // computed only from such values go back to the caller as NumPy arrays.
   bool is_like_numpy;
+  std::weak_ptr<const std::thread::id> differentiating_thread = {};
 };
+
+// Notes on a value that is being differentiated which thread that is.
+Value with_thread(Value value);
 
 // Anything array-like, without a copy where that can be. `name` is for errors.
 enum class Closures { Follow, Ignore };
@@ -38,13 +43,18 @@ class Closure {
   ~Closure();
 
   Array stand_in(py::handle source, const Array& current);
-  const py::list& sources() const { return sources_; }
+  // Checks that none has been written to since it was first used.
+  const py::list& sources() const;
 
  private:
   Trace& trace_;
   Closure* const outer_;
   py::list sources_;
-  std::unordered_map<PyObject*, Array> known_;
+  struct Known {
+    Array stand_in;
+    py::object contents;
+  };
+  std::unordered_map<PyObject*, Known> known_;
 };
 
 // Each adds one area to the module.

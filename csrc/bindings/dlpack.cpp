@@ -34,6 +34,7 @@ std::optional<DType> from_dlpack(DLDataType type) {
 template <class Managed>
 struct ImportedBuffer final : Buffer {
   ImportedBuffer(Managed* managed, void* data) : Buffer(host(), data), managed(managed) {
+    is_borrowed = true;
     if constexpr (kIsVersioned<Managed>) {
       read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
     }
@@ -94,7 +95,7 @@ py::capsule export_tensor(const Tensor& tensor, bool is_copy) {
   owner->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
   if constexpr (kIsVersioned<Managed>) {
     owner->managed.version = {DLPACK_MAJOR_VERSION, 0};
-    owner->managed.flags = (tensor.buffer->read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
+    owner->managed.flags = (tensor.is_read_only() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
                            (is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   }
   return py::capsule(&owner->managed, kName<Managed>, [](PyObject* capsule) {
@@ -107,15 +108,16 @@ py::capsule export_tensor(const Tensor& tensor, bool is_copy) {
 
 py::capsule export_value(const Value& value, bool is_versioned, std::optional<bool> copy) {
   const Tensor tensor = transfer(value.array.tensor(), host());
-  // PyTorch cannot take negative strides, and a consumer may write to a constant whatever the flag.
-  const bool is_awkward =
+  // PyTorch aborts on negative strides, and writes to a constant whatever the flag says.
+  const bool must_copy =
       std::ranges::any_of(tensor.strides, [](int64_t stride) { return stride < 0; }) ||
-      tensor.buffer->packed;
-  const bool must_copy = tensor.buffer->read_only && !is_versioned;
+      tensor.buffer->packed || (tensor.is_read_only() && !is_versioned);
   if (must_copy && copy == false) {
-    throw py::buffer_error("a read-only tensor needs DLPack 1.0 or a copy");
+    throw py::buffer_error(
+        "a reversed or constant tensor, or before DLPack 1.0 a read-only one, is exported only as "
+        "a copy");
   }
-  const bool copies = copy.value_or(must_copy || is_awkward);
+  const bool copies = copy.value_or(must_copy);
   const Tensor exported = copies ? copy_of(tensor) : tensor;
   return is_versioned ? export_tensor<DLManagedTensorVersioned>(exported, copies)
                       : export_tensor<DLManagedTensor>(exported, copies);

@@ -37,6 +37,7 @@ void bind_elementwise(py::module_& module) {
                 return ops::binary_grad(operand, op, a, b, dy);
               });
   }
+  define_op(module, "floor_divide", {"a", "b"}, ops::floor_divide);
   define_op(module, "where", {"condition", "a", "b"}, ops::where);
   define_op(module, "astype", {"x", "dtype"}, ops::astype);
   define_op(module, "gelu", {"x", "approximate"}, ops::gelu);

@@ -28,10 +28,10 @@ Array moved(const Array& array, const DeviceName& name) {
 Value as_tensor(py::handle object, py::handle dtype, const DeviceName& device) {
   return naming_errors("asarray", [&] {
     const Array array = from_python(object, "a").array;
-    return Value{
-        moved(ops::astype(array, dtype.is_none() ? array.dtype() : dtype_from_python(dtype)),
-              device),
-        false};
+    return with_thread(
+        {moved(ops::astype(array, dtype.is_none() ? array.dtype() : dtype_from_python(dtype)),
+               device),
+         false});
   });
 }
 

@@ -42,12 +42,13 @@ py::bytes signature(const py::list& arguments) {
 class Traced {
  public:
   // `function` takes a list of stand-ins for the arguments, and returns a list of arrays.
-  Traced(const py::function& function, const py::list& arguments) {
+  Traced(const py::function& function, const py::list& arguments)
+      : argument_count_(arguments.size()) {
     const Values examples = values_of(arguments, "an argument");
     Trace trace;
     Closure closure(trace);
     Values stand_ins;
-    for (const auto& [array, is_like_numpy] : examples) {
+    for (const auto& [array, is_like_numpy, thread] : examples) {
       stand_ins.push_back(
           {trace.add_input(array.type()).with_weakness(array.is_weak()), is_like_numpy});
     }
@@ -68,8 +69,16 @@ class Traced {
     Backend& device = place(inputs, name);
     Tensors outputs;
     {
-      const py::gil_scoped_release released;
+      const ReleasedGil released;
       outputs = program_->plan(device, inputs)->run(inputs);
+      // The plain function may have made this array anew at each call.
+      for (Tensor& output : outputs) {
+        if (std::ranges::count(std::span(inputs).subspan(argument_count_), output.buffer,
+                               &Tensor::buffer) &&
+            !output.buffer->packed) {
+          output = copy_of(output);
+        }
+      }
     }
     py::list results(outputs.size());
     for (size_t index = 0; index < outputs.size(); ++index) {
@@ -90,7 +99,7 @@ class Traced {
     Backend& device = place(inputs, name);
     std::vector<Timing> timings;
     {
-      const py::gil_scoped_release released;
+      const ReleasedGil released;
       timings =
           tune(device, program_->graph(), inputs, only_new ? Retune::OnlyNew : Retune::Everything);
     }
@@ -138,15 +147,16 @@ class Traced {
 
   static Backend& place(Tensors& inputs, const DeviceName& name) {
     if (!name) {
-      return gather_on_one_device(inputs);
+      return device_for(inputs);
     }
     Backend& device = find_device(*name);
     for (Tensor& input : inputs) {
-      input = transfer(input, device);
+      input = may_accompany(input) ? input : transfer(input, device);
     }
     return device;
   }
 
+  size_t argument_count_;
   std::optional<Program> program_;
   Tensors captures_;
   std::vector<bool> is_like_numpy_;  // By result.
@@ -160,8 +170,8 @@ class Pullback {
       : primals_(values_of(primals, "an argument")) {
     const Tape::Recording recording(tape_);
     Values watched;
-    for (const auto& [array, is_like_numpy] : primals_) {
-      watched.push_back({tape_.watch(array), is_like_numpy});
+    for (const auto& [array, is_like_numpy, thread] : primals_) {
+      watched.push_back(with_thread({tape_.watch(array), is_like_numpy}));
     }
     results_ = values_of(function(watched), "a result");
   }
@@ -186,7 +196,7 @@ class Pullback {
     }
     Arrays gradients;
     {
-      const py::gil_scoped_release released;
+      const ReleasedGil released;
       gradients = ops::backward(tape_, arrays_of(results_), cotangents);
       if (!Trace::current()) {
         separate(gradients, cotangents);
@@ -195,7 +205,8 @@ class Pullback {
     py::list objects;
     for (size_t index = 0; index < gradients.size(); ++index) {
       objects.append(
-          to_python({gradients[index].with_weakness(false), primals_[index].is_like_numpy}));
+          to_python({beside(gradients[index], primals_[index].array).with_weakness(false),
+                     primals_[index].is_like_numpy}));
     }
     return objects;
   }
@@ -207,7 +218,14 @@ class Pullback {
     require_type(
         cotangent.is_weak() || !is_float(result.dtype()) || cotangent.dtype() == result.dtype(),
         "a cotangent must have its result's type ", result.dtype(), ", got ", cotangent.dtype());
-    return cotangent;
+    return beside(cotangent, result);
+  }
+
+  // The seed of a scalar and the zeros for an unused argument are made on the CPU.
+  static Array beside(const Array& array, const Array& other) {
+    const bool stays = array.is_traced() || other.is_traced() ||
+                       &array.tensor().device() == &other.tensor().device();
+    return stays ? array : Array(transfer(array.tensor(), other.tensor().device()));
   }
 
   // Gives each gradient memory of its own, since callers update them in place.

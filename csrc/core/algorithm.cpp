@@ -15,7 +15,7 @@ namespace tuning {
 namespace {
 
 ForkSafeMutex mutex;
-Table table;
+Table& table = *new Table;  // Never destroyed: other threads may still run when the process exits.
 
 }  // namespace
 

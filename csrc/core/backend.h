@@ -15,6 +15,12 @@
 
 namespace gpuops {
 
+// Lengths, labels, scales and scalars may come from the CPU to a plan for another device, which
+// checks them there and uploads what its kernels need.
+struct InputLayout : Layout {
+  bool is_on_host;
+};
+
 // A graph made ready for one device and one set of input layouts.
 class Plan {
  public:
@@ -51,7 +57,7 @@ class Backend {
   // which leaves only nodes that it accepts and none that is empty. It gives results the memory
   // orders of `result_orders`.
   virtual std::shared_ptr<const Plan> compile(const Graph& graph,
-                                              std::span<const Layout> inputs) = 0;
+                                              std::span<const InputLayout> inputs) = 0;
 };
 
 // The CPU, which is always there. Its back end defines this.

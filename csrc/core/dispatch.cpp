@@ -18,15 +18,20 @@ Description key_for(const Backend& device, const Tensors& inputs) {
   key.add("inputs", inputs.size());
   for (const Tensor& input : inputs) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(input.buffer->handle) + input.offset;
-    // The CPU's kernels take any address.
-    key.add("misalignment", static_cast<uint8_t>(&device == &host() ? 0 : address % kAlignment));
+    // On the CPU any address will do.
+    key.add("misalignment",
+            static_cast<uint8_t>(&input.device() == &host() ? kAlignment : address % kAlignment));
     key.add("type", input.type()).add("strides", input.strides);
   }
   return key;
 }
 
 std::shared_ptr<const Plan> compile(Backend& device, const Graph& graph, const Tensors& inputs) {
-  return device.compile(graph, std::vector<Layout>(inputs.begin(), inputs.end()));
+  std::vector<InputLayout> layouts;
+  for (const Tensor& input : inputs) {
+    layouts.push_back({input, &input.device() == &host()});
+  }
+  return device.compile(graph, layouts);
 }
 
 Graph graph_of_one(const OpPointer& op, const Tensors& inputs, std::span<const TensorType> results,
@@ -42,15 +47,6 @@ Graph graph_of_one(const OpPointer& op, const Tensors& inputs, std::span<const T
   return graph;
 }
 
-bool may_accompany(const Tensor& tensor) {
-  constexpr int64_t kMostScales = 1 << 16;
-  if (std::ranges::all_of(tensor.strides, [](int64_t stride) { return stride == 0; })) {
-    return true;  // One number, perhaps broadcast.
-  }
-  const bool is_index = tensor.dtype == DType::Int32 || tensor.dtype == DType::Int64;
-  return is_index ? tensor.rank() <= 2 : tensor.rank() <= 1 && tensor.size() <= kMostScales;
-}
-
 Arrays run_now(const OpPointer& op, const Arrays& inputs, std::span<const TensorType> results,
                std::string_view algorithm) {
   Tensors tensors;
@@ -58,7 +54,7 @@ Arrays run_now(const OpPointer& op, const Arrays& inputs, std::span<const Tensor
   for (const Array& input : inputs) {
     tensors.push_back(input.tensor());
   }
-  Backend& device = gather_on_one_device(tensors);
+  Backend& device = device_for(tensors);
   Arrays outputs;
   outputs.reserve(results.size());
   for (Tensor& output : plan_op(device, op, tensors, results, algorithm)->run(tensors)) {
@@ -95,20 +91,31 @@ std::shared_ptr<const Plan> plan_op(Backend& device, const OpPointer& op, const 
   });
 }
 
-Backend& gather_on_one_device(Tensors& inputs) {
+bool may_accompany(const Tensor& tensor) {
+  constexpr int64_t kMostScales = 1 << 16;
+  if (&tensor.device() != &host()) {
+    return false;
+  }
+  if (std::ranges::all_of(tensor.strides, [](int64_t stride) { return stride == 0; })) {
+    return true;  // One number, perhaps broadcast.
+  }
+  const bool is_index = tensor.dtype == DType::Int32 || tensor.dtype == DType::Int64;
+  return is_index ? tensor.rank() <= 2 : tensor.rank() <= 1 && tensor.size() <= kMostScales;
+}
+
+Backend& device_for(const Tensors& inputs) {
   const auto away =
       std::ranges::find_if(inputs, [](const Tensor& input) { return &input.device() != &host(); });
   if (away == inputs.end()) {
     return host();
   }
   Backend& device = away->device();
-  for (Tensor& input : inputs) {
-    if (&input.device() != &device && (&input.device() != &host() || !may_accompany(input))) {
+  for (const Tensor& input : inputs) {
+    if (&input.device() != &device && !may_accompany(input)) {
       fail(ErrorKind::Value, "arrays must be on one device, got ", away->type(), " on ",
            device.name(), " and ", input.type(), " on ", input.device().name(),
            ". Move one with .to(device)");
     }
-    input = transfer(input, device);
   }
   return device;
 }

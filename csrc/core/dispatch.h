@@ -18,14 +18,15 @@ Array apply_op(Kind op, const Arrays& inputs, const TensorType& result,
   return apply_op(std::make_shared<const Kind>(std::move(op)), inputs, {&result, 1}, algorithm)[0];
 }
 
-// The cached plan for one op. The inputs are all on `device`.
+// The cached plan for one op.
 std::shared_ptr<const Plan> plan_op(Backend& device, const OpPointer& op, const Tensors& inputs,
                                     std::span<const TensorType> results,
                                     std::string_view algorithm);
 
-// Finds the device that a call on these inputs runs on, and moves there the lengths, labels and
-// scales that came along from the CPU. Any other mix of devices is an error.
-Backend& gather_on_one_device(Tensors& inputs);
+// Whether a tensor is on the CPU and could be lengths, labels, scales or a scalar.
+bool may_accompany(const Tensor& tensor);
+// The device that a call on these inputs runs on. Any other input has to be able to accompany.
+Backend& device_for(const Tensors& inputs);
 
 // The tensor itself if it is on `device` already.
 Tensor transfer(const Tensor& tensor, Backend& device);

@@ -25,7 +25,10 @@ class Error : public std::runtime_error {
   // This error with the name of the public op in front. Checks speak only of arguments, so that
   // ops can be built from each other; the first name that is given stays.
   Error in(std::string_view op) const {
-    Error named = named_ ? *this : Error(kind_, std::string(op) + ": " + what());
+    if (named_ || op.empty()) {
+      return *this;
+    }
+    Error named(kind_, std::string(op) + ": " + what());
     named.named_ = true;
     return named;
   }

@@ -30,6 +30,7 @@ class Buffer {
   // On the CPU an address. On any other device only its back end knows what this is.
   void* const handle;
   bool read_only = false;
+  bool is_borrowed = false;                   // From another library, whose user may write to it.
   std::unique_ptr<Cache<const void>> packed;  // Null unless frozen.
 };
 
@@ -41,6 +42,8 @@ struct Tensor : Layout {
   static Tensor allocate(Backend& device, const Layout& dense_layout);
 
   Backend& device() const { return buffer->device; }
+
+  bool is_read_only() const { return buffer->read_only || is_broadcast(); }
 
   // For tensors on the CPU only.
   template <class T = std::byte>

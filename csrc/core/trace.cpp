@@ -3,6 +3,8 @@
 #include <atomic>
 #include <utility>
 
+#include "core/dispatch.h"
+
 namespace gpuops {
 namespace {
 
@@ -15,6 +17,13 @@ struct Alias final : Op {
   std::string_view name() const override { return "alias"; }
   std::optional<Arrays> gradient(const Backward& use) const override { return use.cotangents; }
 };
+
+// A function may reuse a NumPy array of its own before the gradient is taken.
+Array as_it_is_now(const Array& array) {
+  const bool may_change =
+      !array.is_traced() && array.tensor().buffer->is_borrowed && !array.tensor().is_read_only();
+  return may_change && !Tape::any_tracks(array) ? Array(copy_of(array.tensor())) : array;
+}
 
 }  // namespace
 
@@ -75,11 +84,16 @@ ValueId Trace::value_of(const Array& array) {
 }
 
 Tape::Recording::Recording(Tape& tape) {
+  tape.thread_ = thread_;
   recording_tapes.push_back(&tape);
 }
 
 Tape::Recording::~Recording() {
   recording_tapes.pop_back();
+}
+
+std::weak_ptr<const std::thread::id> Tape::recording_thread() {
+  return recording_tapes.front()->thread_;
 }
 
 bool Tape::any_recording() {
@@ -96,6 +110,7 @@ void Tape::record_on_all(const OpPointer& op, const Arrays& inputs, const Arrays
       continue;
     }
     tape->records_.push_back({op, inputs, outputs});
+    std::ranges::transform(inputs, tape->records_.back().inputs.begin(), as_it_is_now);
     for (const Array& output : outputs) {
       if (is_float(output.dtype())) {
         tape->tracked_.insert(output.identity());

@@ -2,6 +2,7 @@
 // of running them, and tapes, which remember them for gradients.
 #pragma once
 
+#include <thread>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -55,9 +56,15 @@ class Tape {
     explicit Recording(Tape& tape);
     Recording(const Recording&) = delete;
     ~Recording();
+
+   private:
+    std::shared_ptr<const std::thread::id> thread_ =
+        std::make_shared<std::thread::id>(std::this_thread::get_id());
   };
 
   static bool any_recording();
+  // This thread, until its outermost tape stops recording.
+  static std::weak_ptr<const std::thread::id> recording_thread();
   // Whether some recording tape will want a gradient to flow through `array`.
   static bool any_tracks(const Array& array);
   static void record_on_all(const OpPointer& op, const Arrays& inputs, const Arrays& outputs);
@@ -69,6 +76,7 @@ class Tape {
   const std::vector<Record>& records() const { return records_; }
 
  private:
+  std::weak_ptr<const std::thread::id> thread_;
   Arrays watched_;
   std::vector<Record> records_;
   std::unordered_set<const void*> tracked_;  // Kept alive by the two lists above.

@@ -91,7 +91,11 @@ std::optional<Arrays> Ctc::lower(const Arrays& inputs) const {
   const Array occupancy = softmax(forward[2] + emissions + backward[2], 2);
   const Array by_class = scatter(reshape(occupancy, {frames, -1}), columns, 1, batch * class_count);
   const Array counts = both(is_active, not_equal(log_likelihood, kNever));
-  return Arrays{losses, pick(counts, exp(log_p) - reshape(by_class, log_p.shape()), 0)};
+  const Array p = exp(log_p);
+  const Array difference = p - reshape(by_class, log_p.shape());
+  // A confident class's term is a difference of two numbers near 1. Each frame's terms sum to 0,
+  // and the others, being small, are exact enough to mend it.
+  return Arrays{losses, pick(counts, difference - p * sum(difference, Dims{2}, true), 0)};
 }
 
 }  // namespace gpuops::ops

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "core/trace.h"
 #include "ops/composite.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -35,16 +36,17 @@ Array elementwise(Function function, Arrays inputs, std::initializer_list<const 
   require_type(
       dtype != DType::Bool || (function != Function::Negative && function != Function::Subtract),
       names.begin()[0], " must hold numbers, got bool");
-  // A result whose type no argument chose stays weak, as `2.0 * lengths` should.
-  bool weak = !is_comparison(function);
+  // Arithmetic on a Python float that is being differentiated gives such a float again.
+  bool weak = is_float(dtype) && !is_comparison(function);
   for (const Named& value : values) {
     if (value.array) {
-      weak &= value.array.is_weak() || is_float(value.array.dtype()) != is_float(dtype);
+      weak &= value.array.is_weak();
       value.array = astype(value.array, dtype);
     }
   }
   const TensorType result{is_comparison(function) ? DType::Bool : dtype, shape};
-  return apply_op(Elementwise(function), inputs, result).with_weakness(weak);
+  const Array y = apply_op(Elementwise(function), inputs, result);
+  return y.with_weakness(weak && Tape::any_tracks(y));
 }
 
 Array unary_derivative(Function function, const Array& x, const Array& y, const Array& dy) {
@@ -179,11 +181,9 @@ Array binary(Function function, Array a, Array b) {
   if (function == Function::ReluGrad) {
     return elementwise(function, {std::move(a), std::move(b)}, {"x", "dy"});
   }
-  if (function == Function::Power && b.number() && is_float(a.dtype())) {
-    const double exponent = std::visit([](auto value) { return double(value); }, *b.number());
-    if (exponent == 2 || exponent == 0.5) {
-      return exponent == 2 ? a * a : sqrt(a);
-    }
+  if (function == Function::Power &&
+      (b.number() == Number(int64_t{2}) || b.number() == Number(2.0)) && is_float(a.dtype())) {
+    return a * a;
   }
   return elementwise(function, {std::move(a), std::move(b)}, {"a", "b"});
 }
@@ -191,6 +191,19 @@ Array binary(Function function, Array a, Array b) {
 Array where(const Array& condition, Array a, Array b) {
   return elementwise(Function::Where, {astype(condition, DType::Bool), std::move(a), std::move(b)},
                      {"condition", "a", "b"});
+}
+
+Array floor_divide(Array a, Array b) {
+  const DType dtype = promote({{"a", a}, {"b", b}});
+  require_type(is_integer(dtype), "a and b must hold integers, got ", dtype);
+  const auto estimate = [](const Array& dividend, const Array& divisor) {
+    const Array ratio = dividend / divisor;
+    const Array nearest = unary(Function::Round, ratio);
+    return astype(pick(ratio < nearest, nearest - 1, nearest), DType::Int64);
+  };
+  // A double has too few digits for an int64, so the remainder is divided once more.
+  const Array first = estimate(a, b);
+  return astype(pick(equal(b, 0), 0, first + estimate(a - first * b, b)), dtype);
 }
 
 Array binary_grad(Operand operand, const std::string& op, Array a, Array b, Array dy) {

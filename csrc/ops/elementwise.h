@@ -20,6 +20,9 @@ Array unary(Function function, Array x);
 Array binary(Function function, Array a, Array b);
 Array where(const Array& condition, Array a, Array b);
 
+// Of integers. Dividing by 0 gives 0, as in NumPy.
+Array floor_divide(Array a, Array b);
+
 enum class Operand { Primary, Secondary };
 // The gradient for one operand of a binary op, summed over the axes along which it was broadcast.
 Array binary_grad(Operand operand, const std::string& op, Array a, Array b, Array dy);

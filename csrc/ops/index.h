@@ -13,9 +13,6 @@ struct Iota final : Op {
 struct AlongAxis : Op {
   explicit AlongAxis(int axis) : axis(axis) {}
   void describe(Description& description) const override { description.add("axis", axis); }
-  Dims result_order(std::span<const Layout>, const Result& result) const override {
-    return Dims::range(result.rank());
-  }
 
   int axis;
 };

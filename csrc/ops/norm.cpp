@@ -12,6 +12,21 @@ Array inverse_deviation(const Array& variance, double eps) {
   return 1 / sqrt(variance + eps);
 }
 
+// The mean of at least an eighth of x. Whatever x holds, that lies within sqrt(7) deviations of the
+// true mean, so one pass over x can give mean and variance with at most 3 bits lost to
+// cancellation.
+Array estimate_mean(const Array& x, const Dims& statistics_shape) {
+  constexpr int64_t kFraction = 8;
+  Array sample = x;
+  for (int axis = 0; axis < x.rank() - 1 && sample.size() == x.size(); ++axis) {
+    if (statistics_shape[axis] == 1 && x.shape(axis) >= kFraction) {
+      sample = slice(x, axis, 0, ceil_div(x.shape(axis), kFraction));
+    }
+  }
+  return (sum_to(sample, statistics_shape) / (sample.size() / statistics_shape.product()))
+      .detached();
+}
+
 Array standardize(const Array& x, const Array& mean, const Array& variance, const Array& scale,
                   const Array& bias, double eps) {
   const Array inverse = inverse_deviation(variance, eps);
@@ -96,9 +111,13 @@ void Normalize::describe(Description& description) const {
 std::optional<Arrays> Normalize::lower(const Arrays& inputs) const {
   const Array& x = inputs[0];
   const int64_t count = x.size() / statistics_shape.product();
-  const Array mean = sum_to(x, statistics_shape) / count;
-  const Array centered = x - mean;
-  const Array variance = sum_to(centered * centered, statistics_shape) / count;
+  const Array estimate = estimate_mean(x, statistics_shape);
+  const Array centered = x - estimate;
+  const Array total = sum_to(centered, statistics_shape);
+  const Array squares = sum_to(centered * centered, statistics_shape);
+  const Array error = total / count;
+  const Array mean = estimate + error;
+  const Array variance = unary(Function::Relu, squares / count - error * error);
   return Arrays{standardize(x, mean, variance, inputs[1], inputs[2], eps), mean, variance};
 }
 

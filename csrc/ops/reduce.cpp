@@ -61,7 +61,10 @@ Array sum(const Array& x, const std::optional<Dims>& axes, bool keepdims) {
 
 Array mean(const Array& x, const std::optional<Dims>& axes, bool keepdims) {
   const Reduced to = reduced_shape(x, axes, keepdims);
-  if (!is_float(x.dtype()) || to.count == 0) {
+  if (!is_float(x.dtype())) {
+    return mean(astype(x, DType::Float64), axes, keepdims);
+  }
+  if (to.count == 0) {
     return sum(x, axes, keepdims) / to.count;
   }
   // One node, so that the sum of halves is not rounded to a half before it is divided.

@@ -8,7 +8,7 @@ namespace {
 
 template <class Kind>
 Array apply_view(Kind op, const Array& x, const Dims& shape) {
-  return apply_op(std::move(op), {x}, {x.dtype(), shape}).with_weakness(x.is_weak());
+  return apply_op(std::move(op), {x}, {x.dtype(), shape});
 }
 
 bool fits(const Region& region, const Dims& shape) {

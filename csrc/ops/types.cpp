@@ -1,6 +1,7 @@
 #include "ops/types.h"
 
 #include "core/trace.h"
+#include "ops/index.h"
 #include "ops/shape.h"
 
 namespace gpuops::ops {
@@ -51,6 +52,11 @@ Array zeros(const TensorType& type) {
 Array astype(const Array& x, DType dtype) {
   if (x.number()) {
     return scalar(*x.number(), dtype);
+  }
+  if (x.is_weak() && x.dtype() == DType::Int64 && is_integer(dtype) && dtype != DType::Int64) {
+    return astype(checked(x, {"", "a Python integer that meets an array of a narrower type",
+                              range_of(dtype).lowest, range_of(dtype).highest}),
+                  dtype);
   }
   return x.dtype() == dtype ? x.with_weakness(false) : apply_op(Cast(), {x}, {dtype, x.shape()});
 }

@@ -9,7 +9,8 @@ Graph prune(Graph graph) {
   }
   std::vector<Node> kept;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::any_of(node->outputs, [&](ValueId output) { return needed[output]; })) {
+    if (node->as<HostOp>() ||
+        std::ranges::any_of(node->outputs, [&](ValueId output) { return needed[output]; })) {
       for (ValueId input : node->inputs) {
         needed[input] = true;
       }

@@ -4,7 +4,7 @@
 
 namespace gpuops::passes {
 
-// Drops the nodes that no result depends on.
+// Drops the nodes that no result depends on. Checks stay, so that a bad label is always an error.
 Graph prune(Graph graph);
 
 }  // namespace gpuops::passes

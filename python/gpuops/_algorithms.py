@@ -50,7 +50,7 @@ def find_algorithms(op: Callable[..., Any], *args: Any, **kwargs: Any) -> list[T
     totals: dict[Algorithm, Timing] = {}
     # A network of several layers is timed layer by layer.
     for fields, seconds, workspace in trace.native.time_algorithms(
-        trace.inputs(arguments), None, False
+        trace.bind(arguments).inputs, None, False
     ):
         algorithm = Algorithm(*fields)
         before = totals.get(algorithm, Timing(algorithm, 0.0, 0))

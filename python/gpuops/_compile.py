@@ -1,21 +1,28 @@
 """Compiled functions."""
 
 import functools
+import types
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from . import _native
-from ._trace import Arguments, Trace
+from ._trace import Arguments, Bound, Static, Trace
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _MOST_SIGNATURES = 256
-_MOST_TRACES_PER_SIGNATURE = 32
+_MOST_TRACES_PER_SIGNATURE = 16
+_RETRACING = (
+    "compile: this function is traced again and again for the same shapes. Either Python needs the "
+    "value of a number that keeps changing (use np.cos, not math.cos, or compute it outside), or "
+    "an array that it closes over keeps being replaced or passed through NumPy (pass it in)"
+)
 
 
-class Compiled(Generic[P, R]):
+class Compiled(Static, Generic[P, R]):
     """What ``compile`` returns. It may be called from several threads at once."""
 
     def __init__(
@@ -40,30 +47,39 @@ class Compiled(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if _native.is_transforming():  # The outer transform has to see the ops.
             return self._function(*args, **kwargs)
-        arguments = Arguments(args, kwargs)
-        result: R = self._trace(arguments).run(arguments, self._device)
+        result: R = self._bind(Arguments(args, kwargs)).run(self._device)
         return result
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The kernels that a call with these arguments runs, in order, and why each was chosen."""
-        arguments = Arguments(args, kwargs)
-        trace = self._trace(arguments)
-        device, steps, workspace = trace.native.explain(trace.inputs(arguments), self._device)
+        trace, inputs, _ = self._bind(Arguments(args, kwargs))
+        device, steps, workspace = trace.native.explain(inputs, self._device)
         heading = f"{len(steps)} kernels on {device}; workspace: {workspace:,} bytes"
         return "\n".join([heading, *(f"{index:4} {step}" for index, step in enumerate(steps))])
 
-    def _trace(self, arguments: Arguments) -> Trace:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """As a method, each instance gets a compiled function of its own, which closes over it."""
+        if instance is None:
+            return self
+        name = self._function.__name__
+        vars(instance)[name] = Compiled(types.MethodType(self._function, instance), tune=self._tune)
+        return vars(instance)[name]
+
+    def _bind(self, arguments: Arguments) -> Bound:
         known = self._traces.get(arguments.signature, ())
         for trace in known:
-            if trace.fits(arguments):
-                return trace
+            if bound := trace.match(arguments):
+                return bound
+        if len(known) == _MOST_TRACES_PER_SIGNATURE - 1:
+            warnings.warn(_RETRACING, RuntimeWarning, stacklevel=3)
         trace = Trace(self._function, arguments)
+        bound = trace.bind(arguments)
         if self._tune:
-            trace.native.time_algorithms(trace.inputs(arguments), self._device, True)
+            trace.native.time_algorithms(bound.inputs, self._device, True)
         self._traces[arguments.signature] = (trace, *known[: _MOST_TRACES_PER_SIGNATURE - 1])
         if len(self._traces) > _MOST_SIGNATURES:
             self._traces.popitem(last=False)
-        return trace
+        return bound
 
 
 def compile(f: Callable[P, R], *, tune: bool = False) -> Compiled[P, R]:
@@ -71,8 +87,8 @@ def compile(f: Callable[P, R], *, tune: bool = False) -> Compiled[P, R]:
 
     ``f`` is traced once for each combination of shapes and types, and the graph then runs in C++
     with the GIL released. Arguments and results may be nested tuples, lists and dicts. Python
-    numbers among the arguments may change freely. An array that ``f`` closes over and hands to an
-    op is read afresh at every call.
+    numbers among the arguments may change freely. An array that ``f`` closes over is read afresh
+    at every call.
 
     With ``tune``, every convolution, recurrent layer and CTC loss that has not been measured yet
     is timed with each of its algorithms on the first call, and the fastest is kept.

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._tensor import Tensor
+from ._tree import flatten
 
 # The narrowest supported type that holds each of NumPy's other integer types.
 _WIDER = {"int16": np.int32, "uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
@@ -20,11 +22,31 @@ def normalize(obj: Any) -> tuple[Any, bool, bool]:
     if isinstance(obj, np.ndarray | np.generic):
         return _clean(np.asarray(obj), obj), True, False
     if isinstance(obj, list | tuple | range):
+        if _native.is_transforming() and any(isinstance(leaf, Tensor) for leaf in flatten(obj)[0]):
+            value = _stack(obj)
+            return value, value.is_like_numpy, False
         return _clean(np.asarray(obj), obj), True, _holds_python_numbers(obj)
     if hasattr(obj, "__dlpack__"):
-        value = _native.import_dlpack(_capsule(obj))
-        return value or _clean(np.from_dlpack(obj), obj), False, False
+        # DLPack has no word for the negation that PyTorch leaves pending on some views.
+        obj = obj.resolve_neg() if hasattr(obj, "resolve_neg") else obj
+        try:
+            return (
+                _native.import_dlpack(_capsule(obj)) or _clean(np.from_dlpack(obj), obj),
+                False,
+                False,
+            )
+        except RuntimeError as error:
+            if isinstance(error, _native.DeviceError):
+                raise
+            raise TypeError(str(error)) from None
     return _clean(np.asarray(memoryview(obj) if isinstance(obj, bytes) else obj), obj), False, False
+
+
+def _stack(items: Any) -> _native.Value:
+    """What NumPy would make of a list, if the list did not hold traced values."""
+    values = [_native.inspect(item, "stack", "an item") for item in items]
+    rows = [_native.reshape(Tensor(value), (1, *value.shape)) for value in values]
+    return _native.inspect(_native.concatenate(rows, 0), "stack", "the result")
 
 
 def _capsule(obj: Any) -> Any:

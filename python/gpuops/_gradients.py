@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _native
-from ._numbers import TracedNumber
 from ._tensor import stand_in
 from ._trace import is_array, is_static
 from ._tree import flatten, flatten_like, unflatten
@@ -13,8 +12,6 @@ from ._types import Array, ArrayLike
 
 
 def _is_float(leaf: Any) -> bool:
-    if isinstance(leaf, TracedNumber):
-        leaf = leaf.value
     if is_static(leaf) or isinstance(leaf, int | float):
         return isinstance(leaf, float)
     return "float" in _native.inspect(leaf, "vjp", "an argument").dtype_name
@@ -62,7 +59,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:
     The pullback takes cotangents nested and shaped like the result, with None for zeros, and
     returns a tuple of one gradient for each argument. What is not made of floats gets None.
     It may be called many times. It reads the arguments and the result where they lie, so do not
-    write to those NumPy arrays while it is still needed.
+    write to those arrays while it is still needed.
     """
     run = _Run(f, args)
     return run.out, run.pullback

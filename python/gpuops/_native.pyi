@@ -95,6 +95,7 @@ dropout: _Op
 equal: _Op
 erf: _Op
 exp: _Op
+floor_divide: _Op
 gelu: _Op
 layer_norm: _Op
 leaky_relu: _Op

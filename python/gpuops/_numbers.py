@@ -10,32 +10,54 @@ is reused only while that value comes out the same.
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ._tensor import UFUNCS, Tensor
 from ._tree import flatten, unflatten
 
-Compute: TypeAlias = Callable[[Sequence[Any]], Any]
-#: A function of the arguments, and what it has to give.
-Guard: TypeAlias = tuple[Compute, Any]
+
+class Arithmetic:
+    """All that one trace did with its numbers, in order. Each step gives one more value."""
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        self.arguments = [TracedNumber(value, index, self) for index, value in enumerate(arguments)]
+        self.values = list(arguments)  # In the call that was traced.
+        self._steps: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
+        self.guards: dict[int, Any] = {}  # What some of the values have to be.
+
+    def apply(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> "TracedNumber":
+        if any(type(each) is TracedNumber and each.arithmetic is not self for each in operands):
+            raise TypeError("a traced number was used outside the function that was being traced")
+        value = function(*[each.value if type(each) is TracedNumber else each for each in operands])
+        self._steps.append((function, operands))
+        self.values.append(value)
+        return TracedNumber(value, len(self.values) - 1, self)
+
+    def replay(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """All values for other arguments, or None if those would have taken another path."""
+        values = list(arguments)
+        for function, operands in self._steps:
+            value = function(*[current(each, values) for each in operands])
+            if len(values) in self.guards and value != self.guards[len(values)]:
+                return None
+            values.append(value)
+        return values
+
+
+def is_traced(operand: object) -> bool:
+    return type(operand) is TracedNumber
+
+
+def current(operand: Any, values: list[Any]) -> Any:
+    return values[operand.index] if type(operand) is TracedNumber else operand
 
 
 def _lift(function: Callable[..., Any], *operands: Any) -> "TracedNumber":
     """``function`` of numbers, at least one of which is traced."""
-    traced = next(each for each in operands if isinstance(each, TracedNumber))
-    steps = [_computation(each) for each in operands]
-
-    def compute(numbers: Sequence[Any]) -> Any:
-        return function(*[step(numbers) for step in steps])
-
-    values = [each.value if isinstance(each, TracedNumber) else each for each in operands]
-    return TracedNumber(function(*values), compute, traced.guards)
-
-
-def _computation(operand: Any) -> Compute:
-    return operand.compute if isinstance(operand, TracedNumber) else lambda _: operand
+    traced: TracedNumber = next(each for each in operands if type(each) is TracedNumber)
+    return traced.arithmetic.apply(function, operands)
 
 
 def _is_number(operand: Any) -> bool:
@@ -64,17 +86,28 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class TracedNumber:
-    __slots__ = ("compute", "guards", "value")
+    __slots__ = ("arithmetic", "index", "value")
 
-    def __init__(self, value: Any, compute: Compute, guards: list[Guard]) -> None:
+    def __init__(self, value: Any, index: int, arithmetic: Arithmetic) -> None:
         self.value = value  # In the call that is being traced.
-        self.compute = compute
-        self.guards = guards
+        self.index = index
+        self.arithmetic = arithmetic
 
     def fix(self) -> Any:
         """The value, for good."""
-        self.guards.append((self.compute, self.value))
+        self.arithmetic.guards[_lift(lambda value: value, self).index] = self.value
         return self.value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that ``isinstance(rate, float)`` answers as it would in the plain function."""
+        return type(self.value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.value, name):
+            raise AttributeError(f"{type(self.value).__name__!r} has no attribute {name!r}")
+        is_of_type = name in ("dtype", "shape", "ndim", "size")
+        return getattr(self.value if is_of_type else self.fix(), name)
 
     @staticmethod
     def capture(obj: Any) -> Any:
@@ -110,6 +143,11 @@ class TracedNumber:
     __index__, __hash__ = _guarded(operator.index), _guarded(hash)
     __str__, __format__ = _guarded(str), _guarded(format)
 
+    __invert__ = _unary(operator.invert)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
     def __repr__(self) -> str:
         return f"TracedNumber({self.value!r})"
 
@@ -131,8 +169,6 @@ class TracedNumber:
 
 def as_seed(seed: Any) -> Any:
     """Wraps any Python or NumPy integer into int64."""
-    if isinstance(seed, np.integer):
-        seed = int(seed)
-    if isinstance(seed, int | TracedNumber):
-        return (seed + 2**63) % 2**64 - 2**63
-    return seed
+    if not isinstance(seed, int | np.integer):
+        return seed
+    return _lift(as_seed, seed) if is_traced(seed) else (int(seed) + 2**63) % 2**64 - 2**63

@@ -20,6 +20,8 @@ OPERATORS: dict[str, Callable[..., Array]] = {
     "subtract": _native.subtract,
     "multiply": _native.multiply,
     "divide": _native.divide,
+    "floor_divide": _native.floor_divide,
+    "remainder": lambda a, b: _native.subtract(a, _native.multiply(_native.floor_divide(a, b), b)),
     "power": _native.power,
     "matmul": _native.matmul,
     "equal": _native.equal,
@@ -151,6 +153,8 @@ class Tensor:
     __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
     __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
     __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
     __pow__, __rpow__ = _forward("power"), _reflected("power")
     __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
@@ -235,6 +239,8 @@ class Tensor:
     ) -> Any:
         if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
             raise BufferError(f"cannot export to the DLPack device {dl_device}")
+        if stream is not None:
+            raise BufferError("a tensor on the CPU takes no stream")
         is_versioned = max_version is not None and max_version[0] >= 1
         return _native.export_dlpack(self._value.readable(), is_versioned, copy)
 

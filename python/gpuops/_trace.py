@@ -1,16 +1,16 @@
 """One trace of a Python function: which arguments it fits, and how to run it on them."""
 
 import enum
-import operator
 import types
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
+from ._closure import Watch
 from ._device import Device
-from ._numbers import Guard, TracedNumber
+from ._numbers import Arithmetic, TracedNumber, current
 from ._tensor import Tensor, stand_in
 from ._tree import flatten, unflatten
 
@@ -47,7 +47,7 @@ class Arguments:
                 self.kinds.append(None)
             elif is_static(leaf):
                 self.kinds.append((leaf, type(leaf)))
-            elif isinstance(leaf, int | float | np.integer):
+            elif isinstance(leaf, int | float | np.number):
                 self.numbers.append(leaf)
                 self.kinds.append(type(leaf))
             else:
@@ -56,13 +56,9 @@ class Arguments:
         types_key = _native.signature(self.arrays)
         self.signature: Hashable = (self.structure, tuple(self.kinds), types_key)
 
-    def stand_ins(self, arrays: list[_native.Value], guards: list[Guard]) -> Any:
+    def stand_ins(self, arrays: list[_native.Value], arithmetic: Arithmetic) -> Any:
         """(args, kwargs) for the function that is being traced."""
-        tensors = map(stand_in, arrays)
-        numbers = (
-            TracedNumber(value, operator.itemgetter(index), guards)
-            for index, value in enumerate(self.numbers)
-        )
+        tensors, numbers = map(stand_in, arrays), iter(arithmetic.arguments)
         leaves = (
             next(tensors) if kind is None else kind[0] if isinstance(kind, tuple) else next(numbers)
             for kind in self.kinds
@@ -73,35 +69,44 @@ class Arguments:
 class Trace:
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
         self.signature = arguments.signature
-        self._guards: list[Guard] = []
+        self._arithmetic = Arithmetic(arguments.numbers)
 
         def flat_function(arrays: list[_native.Value]) -> list[Any]:
-            args, kwargs = arguments.stand_ins(arrays, self._guards)
-            leaves, self._structure = flatten(function(*args, **kwargs))
+            args, kwargs = arguments.stand_ins(arrays, self._arithmetic)
+            leaves, self.structure = flatten(function(*args, **kwargs))
             #: The results that the graph does not compute, by their place among the leaves.
-            self._others = [(at, leaf) for at, leaf in enumerate(leaves) if not is_array(leaf)]
+            self.others = [(at, leaf) for at, leaf in enumerate(leaves) if not is_array(leaf)]
             return [leaf for leaf in leaves if is_array(leaf)]
 
         self.native = _native.Traced(flat_function, arguments.arrays)
         self._sources = self.native.sources
+        self._watch = Watch(function, self._sources)
 
-    def fits(self, arguments: Arguments) -> bool:
-        """Whether the numbers lead down the same path. The signature is not checked."""
-        return all(compute(arguments.numbers) == value for compute, value in self._guards)
+    def match(self, arguments: Arguments) -> "Bound | None":
+        """None if the trace does not hold for this call. The signature is not checked."""
+        numbers = self._arithmetic.replay(arguments.numbers) if self._watch.is_unchanged() else None
+        return None if numbers is None else self.bind(arguments, numbers)
 
-    def inputs(self, arguments: Arguments) -> list[Any]:
-        return arguments.arrays + [_current(source, arguments) for source in self._sources]
+    def bind(self, arguments: Arguments, numbers: list[Any] | None = None) -> "Bound":
+        """Without numbers, for the very call that was traced."""
+        numbers = self._arithmetic.values if numbers is None else numbers
+        sources = [current(each, numbers) for each in self._sources]
+        return Bound(self, arguments.arrays + sources, numbers)
 
-    def run(self, arguments: Arguments, device: str | None) -> Any:
-        leaves = self.native.run(self.inputs(arguments), device)
-        for position, leaf in self._others:
-            leaves.insert(position, _current(leaf, arguments))
-        return unflatten(self._structure, iter(leaves))
+
+class Bound(NamedTuple):
+    """A trace, with the graph's inputs and the numbers of one call."""
+
+    trace: Trace
+    inputs: list[Any]
+    numbers: list[Any]
+
+    def run(self, device: str | None) -> Any:
+        leaves = self.trace.native.run(self.inputs, device)
+        for position, leaf in self.trace.others:
+            leaves.insert(position, current(leaf, self.numbers))
+        return unflatten(self.trace.structure, iter(leaves))
 
 
 def is_array(leaf: object) -> bool:
     return not (is_static(leaf) or isinstance(leaf, int | float | TracedNumber))
-
-
-def _current(source: Any, arguments: Arguments) -> Any:
-    return source.compute(arguments.numbers) if isinstance(source, TracedNumber) else source

@@ -120,8 +120,10 @@ class CpuBackend final : public Backend {
     return result;
   }
 
-  std::shared_ptr<const Plan> compile(const Graph& graph, std::span<const Layout> inputs) override {
-    return cpu::compile(graph, inputs, passes::result_orders(graph, inputs));
+  std::shared_ptr<const Plan> compile(const Graph& graph,
+                                      std::span<const InputLayout> inputs) override {
+    const std::vector<Layout> layouts(inputs.begin(), inputs.end());
+    return cpu::compile(graph, layouts, passes::result_orders(graph, layouts));
   }
 };
 

@@ -1,7 +1,6 @@
-// Chooses a convolution algorithm, and plans it.
-#include "ops/conv.h"
-
-#include "backends/cpu/conv/direct.h"
+// Plans a convolution with the algorithm that was chosen for it.
+#include "backends/cpu/conv/blocked.h"
+#include "backends/cpu/conv/choice.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/nodes.h"
@@ -9,118 +8,71 @@
 namespace gpuops::cpu {
 namespace {
 
-constexpr const char* kImplicitGemm = "implicit_gemm";
-constexpr const char* kDepthwise = "depthwise";
+using Kind = ConvAlgorithm::Kind;
 
-std::string winograd_name(WinogradShape shape) {
-  return "winograd_" + std::to_string(shape.outputs) + "x" + std::to_string(shape.outputs);
-}
-
-// One direction of a convolution, as sweeps.
-struct Problem {
-  explicit Problem(const ops::Conv& op)
-      : is_data(op.direction == AlgorithmKind::ConvBackwardData),
-        forward(forward_sweep(op.window, op.x_shape, op.y_shape())),
-        groups(op.groups),
-        depth(is_data ? op.w_shape[0] / groups : op.w_shape[1]),
-        columns(is_data ? op.w_shape[1] : op.w_shape[0] / groups) {}
-
-  std::vector<Sweep> sweeps() const {
-    return is_data ? data_gradient_sweeps(forward) : std::vector{forward};
-  }
-  bool can_be_depthwise() const { return groups > 1 && depth == 1 && columns == 1; }
-  bool can_use(WinogradShape shape) const {
-    return groups == 1 && winograd_applies(shape, forward);
-  }
-
-  bool is_data;
-  Sweep forward;
-  int64_t groups;
-  int64_t depth;    // Source channels in a group.
-  int64_t columns;  // Result channels in a group.
-};
-
-// Estimated cycles, in units of one vector multiply-add.
-double direct_cost(const Problem& problem, double lanes) {
-  const double vectors = double(problem.groups) * std::ceil(double(problem.columns) / lanes);
-  return double(problem.forward.taps() * problem.depth) * vectors *
-         double(problem.forward.pixels() + 8);
-}
-
-double winograd_cost(const Problem& problem, WinogradShape shape, double lanes) {
-  const double tiles = double(winograd_tiles(shape, problem.sweeps()[0]));
-  const double sources = std::ceil(double(problem.depth) / lanes);
-  const double results = std::ceil(double(problem.columns) / lanes);
-  const double products = double(problem.depth) * results;
-  constexpr double kTransform = 10;  // For one vector of one point.
-  return shape.points() * shape.points() *
-         (1.15 * tiles * products + kTransform * (tiles * (sources + results) + products));
-}
-
-template <class T>
-Weights<T> weights_of(const Frame& frame, const Operand& w, const Problem& problem) {
-  const int64_t outputs_in_group = w.shape[0] / problem.groups;
-  return {frame.at<T>(w), outputs_in_group * w.strides[0], w.strides[problem.is_data ? 1 : 0],
-          w.strides[problem.is_data ? 0 : 1], w.strides.back()};
-}
-
+// The direct kernels are always made: the others fall back on them for values that are not finite.
 template <class T>
 class ConvKernel {
  public:
-  ConvKernel(const Kernels& kernels, const ops::Conv& op, const std::string& algorithm)
+  ConvKernel(const Kernels& kernels, ConvProblem problem, const ConvAlgorithm& algorithm)
       : kernels_(kernels),
-        problem_(op),
-        algorithm_(algorithm),
+        problem_(std::move(problem)),
+        name_(algorithm.name),
         channels_(kernels, problem_.groups, problem_.depth, problem_.columns, sizeof(T),
-                  algorithm == kDepthwise) {
-    const std::vector<Sweep> sweeps = problem_.sweeps();
-    for (int shape = 0; shape < kWinogradShapeCount; ++shape) {
-      if (algorithm == winograd_name(kWinogradShapes[shape]) &&
-          problem_.can_use(kWinogradShapes[shape])) {
-        winograd_.emplace(kernels, shape, sweeps[0], channels_);
+                  algorithm.kind == Kind::Depthwise ? Channels::Narrow::Diagonal
+                                                    : Channels::Narrow::Waste) {
+    for (const Sweep& sweep : problem_.sweeps) {
+      if (algorithm.kind == Kind::Winograd) {
+        winograd_.emplace_back(kernels, algorithm.variant, sweep, problem_.groups, problem_.depth,
+                               problem_.columns);
+      }
+      if (problem_.is_filter) {
+        filter_gradient_.emplace(kernels, sweep, channels_, sizeof(T));
+      } else {
+        sweeps_.emplace_back(sweep, channels_, taps(), sizeof(T), kernels.lanes<T>(), false);
       }
     }
-    if (op.direction == AlgorithmKind::ConvBackwardFilter) {
-      filter_gradient_.emplace(kernels, problem_.forward, channels_, sizeof(T));
-      return;
-    }
-    for (const Sweep& sweep : sweeps) {
-      sweeps_.emplace_back(sweep, channels_, problem_.forward.taps(), sizeof(T), kernels.lanes<T>(),
-                           false);
+    if (algorithm.kind == Kind::PixelBlocks) {
+      blocked_.emplace(kernels, problem_.forward, problem_.depth, problem_.columns);
     }
   }
 
   int64_t pixels_written() const {
     int64_t total = 0;
-    for (const Sweep& sweep : problem_.sweeps()) {
+    for (const Sweep& sweep : problem_.sweeps) {
       total += sweep.pixels();
     }
     return total;
   }
 
   int64_t scratch_bytes() const {
-    if (winograd_) {
-      return winograd_->stores_weights() && !filter_gradient_ ? winograd_->weight_bytes() : 0;
+    if (!winograd_.empty()) {
+      return winograd_[0].stores_weights() && !problem_.is_filter ? winograd_[0].weight_bytes() : 0;
     }
-    return problem_.forward.taps() * problem_.depth * channels_.packed_width() * int64_t{sizeof(T)};
+    const int64_t blocked = blocked_ ? pixels_written() * problem_.columns : 0;
+    return (blocked + taps() * problem_.depth * channels_.packed_width()) * int64_t{sizeof(T)};
   }
 
   void sweep(const Frame& frame, const T* source, const Operand& w, const T* bias,
              T* result) const {
-    const Weights<T> weights = weights_of<T>(frame, w, problem_);
-    if (winograd_) {
-      const auto stored =
-          winograd_->stores_weights()
-              ? frame.packed<Memory>(w, format(algorithm_),
-                                     [&] { return winograd_->transform_weights(weights); })
-              : nullptr;
-      if (winograd_->sweep(source, weights, stored ? stored->template data<T>() : nullptr, bias,
-                           result)) {
-        return;
-      }
+    const Weights<T> weights{frame.at<T>(w), w.shape[0] / problem_.groups * w.strides[0],
+                             w.strides[problem_.is_data ? 1 : 0],
+                             w.strides[problem_.is_data ? 0 : 1], w.strides.back()};
+    const auto by_winograd = [&](const Winograd<T>& winograd) {
+      const auto transform = [&] { return winograd.transform_weights(weights, taps()); };
+      const auto stored = winograd.stores_weights()
+                              ? frame.packed<Memory>(w, format(name_, winograd.sweep()), transform)
+                              : nullptr;
+      return winograd.run(
+          {source, weights, taps(), stored ? stored->template data<T>() : nullptr, bias, result});
+    };
+    if (blocked_ ? blocked_->run(source, weights, bias, result)
+                 : !winograd_.empty() && std::ranges::all_of(winograd_, by_winograd)) {
+      return;
     }
-    const auto packed = frame.packed<Memory>(
-        w, format("direct"), [&] { return channels_.pack_all(weights, problem_.forward.taps()); });
+    const auto packed =
+        frame.packed<Memory>(w, format(channels_.is_depthwise() ? name_ : "direct", {}),
+                             [&] { return channels_.pack_all(weights, taps()); });
     const FloatKernels<T>& kernels = kernels_.of<T>();
     for (const DirectSweep& sweep : sweeps_) {
       sweep.run<T>(channels_.is_depthwise() ? kernels.multiply_diagonal : kernels.multiply,
@@ -130,28 +82,34 @@ class ConvKernel {
   }
 
   void filter_gradient(const T* x, const T* dy, T* dw) const {
-    if (!winograd_ || !winograd_->filter_gradient(x, dy, dw)) {
+    if (winograd_.empty() || !winograd_[0].filter_gradient(x, dy, dw)) {
       filter_gradient_->run(x, dy, dw);
     }
   }
 
  private:
-  Description format(std::string_view packing) const {
+  int64_t taps() const { return problem_.forward.taps(); }
+
+  // All that packed weights depend on. Winograd's hold only the taps of one sweep.
+  Description format(std::string_view packing, const Sweep& sweep) const {
     Description description(Description::Style::Key);
     description.add("packing", packing)
         .add("kernels", kernels_.name)
         .add("is_data", problem_.is_data);
-    description.add("groups", problem_.groups).add("depthwise", channels_.is_depthwise());
+    description.add("groups", problem_.groups).add("first_tap", sweep.first_tap);
+    description.add("taps", sweep.all(&Sweep::Axis::taps))
+        .add("tap_strides", sweep.all(&Sweep::Axis::tap_stride));
     return description;
   }
 
   const Kernels& kernels_;
-  Problem problem_;
-  std::string algorithm_;
+  ConvProblem problem_;
+  std::string name_;
   Channels channels_;
-  std::optional<Winograd<T>> winograd_;
   std::vector<DirectSweep> sweeps_;
   std::optional<DirectFilterGradient> filter_gradient_;
+  std::vector<Winograd<T>> winograd_;
+  std::optional<BlockedDataGradient<T>> blocked_;
 };
 
 template <class T>
@@ -159,11 +117,15 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
   const int rank = op.x_shape.size();
   const Dims order = channels_last(rank);
   const std::string how = text(choice.algorithm, " (", choice.reason, ")");
-  const auto kernel =
-      std::make_shared<const ConvKernel<T>>(planner.kernels(), op, choice.algorithm);
+  const ConvProblem problem(op);
+  const std::vector<ConvAlgorithm> candidates =
+      conv_candidates(problem, planner.kernels().lanes<T>());
+  const auto kernel = std::make_shared<const ConvKernel<T>>(
+      planner.kernels(), problem,
+      *std::ranges::find(candidates, choice.algorithm, &ConvAlgorithm::name));
   const Operand first = planner.dense_input(0, order);
 
-  if (op.direction == AlgorithmKind::ConvBackwardFilter) {
+  if (problem.is_filter) {
     const Operand dy = planner.dense_input(1, order);
     const Operand dw =
         planner.temporary(planner.output_type(0), join(Dims::range(rank).from(1), {0}));
@@ -196,21 +158,12 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
 }  // namespace
 
 Names conv_algorithms(const Graph& graph, const Node& node) {
-  const Problem problem(*node.as<ops::Conv>());
-  if (problem.can_be_depthwise()) {
-    return {kDepthwise, kImplicitGemm};
-  }
-  const double lanes = double(active_kernels().vector_bytes /
-                              size_of(compute_type(graph.types[node.inputs[0]].dtype)));
-  std::multimap<double, std::string> by_cost{{direct_cost(problem, lanes), kImplicitGemm}};
-  for (WinogradShape shape : kWinogradShapes) {
-    if (problem.can_use(shape)) {
-      by_cost.emplace(winograd_cost(problem, shape, lanes), winograd_name(shape));
-    }
-  }
+  const int64_t lanes =
+      active_kernels().vector_bytes / size_of(compute_type(graph.types[node.inputs[0]].dtype));
   Names names;
-  for (const auto& [cost, name] : by_cost) {
-    names.push_back(name);
+  for (const ConvAlgorithm& candidate :
+       conv_candidates(ConvProblem(*node.as<ops::Conv>()), lanes)) {
+    names.push_back(candidate.name);
   }
   return names;
 }

@@ -55,6 +55,13 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
       loop->redirect(index, partials[index]);
     }
   }
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      if (loop->can_overwrite(input, output)) {
+        planner.allow_in_place(outputs[output], inputs[input]);
+      }
+    }
+  }
   std::string names;
   for (const Node& node : body.nodes) {
     names.append(names.empty() ? "" : ", ").append(node.op->name());

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <limits>
+#include <set>
 
 #include "backends/cpu/copy.h"
 #include "backends/cpu/memory.h"
@@ -11,7 +12,6 @@ namespace gpuops::cpu {
 namespace {
 
 constexpr int64_t kTileSize = 1024;
-constexpr int64_t kWidestVector = 16;
 
 int first_reduced_array(const TileProgram& program, size_t input_count) {
   for (size_t index = 0; index < program.outputs.size(); ++index) {
@@ -99,17 +99,16 @@ class Loop::Worker {
       }
     }
     const int64_t count = tile.rows * tile.columns;
-    for (const TileProgram::Instruction& instruction : loop_.program_.instructions) {
-      MapArgument arguments[3];
-      for (size_t index = 0; index < instruction.arguments.size(); ++index) {
-        const int slot = instruction.arguments[index];
-        arguments[index] = {slots_[slot].data, loop_.homes_[slot].mask};
-      }
-      if (instruction.map) {
-        instruction.map(arguments, slots_[instruction.result].data, count);
-      } else {
-        instruction.convert(arguments[0].data, slots_[instruction.result].data, count);
-      }
+    Lookahead lookahead;
+    for (size_t array : loop_.streams_) {
+      const int64_t bytes = count * element_bytes(array);
+      lookahead.add(address(array, tile) + 2 * bytes, bytes,
+                    count / (16 * loop_.kernels_.lanes<float>()));
+    }
+    for (std::span rest(loop_.program_.instructions); !rest.empty();) {
+      const size_t length = std::max<size_t>(rest[0].chain_length, 1);
+      execute(rest.first(length), count, lookahead);
+      rest = rest.subspan(length);
     }
     for (size_t index = 0; index < loop_.program_.outputs.size(); ++index) {
       const TileProgram::Output& output = loop_.program_.outputs[index];
@@ -120,12 +119,39 @@ class Loop::Worker {
     }
   }
 
+  void execute(std::span<const TileProgram::Instruction> run, int64_t count,
+               Lookahead& lookahead) const {
+    Link links[TileProgram::kLongestChain];
+    for (size_t step = 0; step < run.size(); ++step) {
+      Link& link = links[step];
+      link.function = run[step].function;
+      link.carried = run[step].carried;
+      link.result = run[step].is_stored ? slots_[run[step].result].data : nullptr;
+      for (size_t index = 0; index < run[step].arguments.size(); ++index) {
+        const int slot = run[step].arguments[index];
+        link.arguments[index] = {slots_[slot].data, loop_.homes_[slot].mask};
+      }
+    }
+    if (run.size() > 1) {
+      loop_.kernels_.chain[lane_index(loop_.program_.slots[run[0].result])](links, std::ssize(run),
+                                                                            count, lookahead);
+      return;
+    }
+    lookahead.advance();
+    if (run[0].map) {
+      run[0].map(links[0].arguments, links[0].result, count);
+    } else {
+      run[0].convert(links[0].arguments[0].data, links[0].result, count);
+    }
+  }
+
   void gather(size_t array, const Tiling::Tile& tile) {
     Slot& slot = slots_[array];
     const bool is_uniform = loop_.homes_[array].mask == 0;
     const Slot wanted{slot.data, address(array, tile), is_uniform ? 1 : tile.rows,
-                      is_uniform ? kWidestVector : tile.columns};
-    if (wanted.source != slot.source || wanted.columns != slot.columns || wanted.rows > slot.rows) {
+                      is_uniform ? std::min(kChainBlock, tile.rows * tile.columns) : tile.columns};
+    if (wanted.source != slot.source || wanted.rows > slot.rows ||
+        (is_uniform ? wanted.columns > slot.columns : wanted.columns != slot.columns)) {
       slot = wanted;
       copy_kernel(loop_.kernels_,
                   element_bytes(array))({slot.source, walk(array).row, walk(array).column,
@@ -179,6 +205,15 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
       chunk_strides_(program_.outputs.size()),
       work_(double(arrays_[0].size()) * program_.cost / double(kernels.lanes<float>())) {
   assign_homes();
+  constexpr int64_t kLargeSize = 1 << 18;
+  // A single loop keeps the hardware prefetcher busy by itself.
+  const bool looks_ahead =
+      arrays_[0].size() >= kLargeSize && program_.instructions.size() + (reduced_array_ >= 0) > 1;
+  for (size_t array = 0; looks_ahead && array < arrays_.size(); ++array) {
+    if (tiling_.is_dense(array + 1) && !arrays_[array].is_broadcast()) {
+      streams_.push_back(array);
+    }
+  }
   for (int axis = 0; axis < tiling_.grid().size(); ++axis) {
     const bool is_reduced = reduced_array_ >= 0 && tiling_.walk(reduced_array_ + 1).grid[axis] == 0;
     (is_reduced ? reduced_tiles_ : kept_tiles_) *= tiling_.grid()[axis];
@@ -193,25 +228,25 @@ int64_t Loop::add_buffer() {
   for (DType dtype : program_.slots) {
     widest = std::max(widest, size_of(dtype));
   }
-  const int64_t elements = std::max(tiling_.tile_rows() * tiling_.tile_columns(), kWidestVector);
+  const int64_t elements = tiling_.tile_rows() * tiling_.tile_columns();
   // The extra lines keep buffers from looking alike to the store-forwarding logic.
   return std::exchange(buffer_bytes_, buffer_bytes_ + round_up(elements * widest, 64) + 192);
 }
 
 void Loop::assign_homes() {
   homes_.resize(program_.slots.size());
-  std::vector<size_t> last_use(homes_.size());
+  last_use_.resize(homes_.size());
   std::vector<bool> needs_whole_tile(homes_.size());
   for (size_t step = 0; step < program_.instructions.size(); ++step) {
     for (int slot : program_.instructions[step].arguments) {
-      last_use[slot] = step;
+      last_use_[slot] = step;
       needs_whole_tile[slot] = needs_whole_tile[slot] || !program_.instructions[step].map;
     }
   }
   for (size_t index = 0; index < program_.outputs.size(); ++index) {
     const auto [slot, reduction] = program_.outputs[index];
     const size_t array = input_count_ + index;
-    last_use[slot] = program_.instructions.size();
+    last_use_[slot] = program_.instructions.size();
     needs_whole_tile[slot] = true;
     totals_.push_back(reduction ? add_buffer() : 0);
     if (!reduction && slot >= static_cast<int>(input_count_) && tiling_.is_dense(array + 1)) {
@@ -237,11 +272,10 @@ void Loop::assign_homes() {
       home.buffer = spare.back();
       spare.pop_back();
     }
-    for (int slot : instruction.arguments) {
-      if (last_use[slot] == step && slot >= static_cast<int>(input_count_) &&
+    for (int slot : std::set(instruction.arguments.begin(), instruction.arguments.end())) {
+      if (last_use_[slot] == step && slot >= static_cast<int>(input_count_) &&
           homes_[slot].array < 0) {
         spare.push_back(homes_[slot].buffer);
-        last_use[slot] = program_.instructions.size();  // It may be an argument twice.
       }
     }
   }
@@ -252,6 +286,21 @@ void Loop::redirect(size_t output, const Operand& partials) {
   array.storage = partials.storage;
   array.offset = partials.offset;
   chunk_strides_[output] = partials.bytes() / chunks_;
+}
+
+bool Loop::can_overwrite(size_t input, size_t output) const {
+  const Operand& source = arrays_[input];
+  const Operand& destination = arrays_[input_count_ + output];
+  const auto [slot, reduction] = program_.outputs[output];
+  const auto readers = std::ranges::count(arrays_, source.storage, &Operand::storage);
+  if (reduction || readers > 1 || source.dtype != destination.dtype ||
+      source.strides != destination.strides) {
+    return false;
+  }
+  const auto writer =
+      std::ranges::find(program_.instructions, slot, &TileProgram::Instruction::result);
+  return writer != program_.instructions.end() &&
+         last_use_[input] <= static_cast<size_t>(writer - program_.instructions.begin());
 }
 
 void Loop::run(const Frame& frame) const {

@@ -19,6 +19,10 @@ class Loop {
   // Makes chunk i of an output go to row i of `partials`, in the layout that the output has.
   void redirect(size_t output, const Operand& partials);
 
+  // Whether an output may lie where an input does. That spares memory, and the reading of each
+  // cache line before it is written.
+  bool can_overwrite(size_t input, size_t output) const;
+
   void run(const Frame& frame) const;
 
  private:
@@ -41,6 +45,8 @@ class Loop {
   int reduced_array_;  // Any one result of a reduction, or -1.
   Tiling tiling_;
   std::vector<Home> homes_;
+  std::vector<size_t> last_use_;        // By slot: an instruction, or past the last for an output.
+  std::vector<size_t> streams_;         // The arrays that are worth fetching ahead.
   std::vector<int64_t> totals_;         // By output: the buffer that a reduction gathers in.
   std::vector<int64_t> chunk_strides_;  // By output, in bytes.
   int64_t buffer_bytes_ = 0;

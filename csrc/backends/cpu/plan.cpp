@@ -1,6 +1,5 @@
-#include "backends/cpu/plan.h"
-
 #include "backends/cpu/memory.h"
+#include "backends/cpu/plan.h"
 
 namespace gpuops::cpu {
 
@@ -58,6 +57,14 @@ void CpuPlan::pack_arena() {
     }
     std::erase_if(live,
                   [&](const Storage* other) { return other->last_step < storage.first_step; });
+    const auto replaced = std::ranges::find_if(live, [&](const Storage* other) {
+      return other->last_step == storage.first_step &&
+             std::ranges::count(storage.may_replace, other - storages.data());
+    });
+    if (replaced != live.end()) {
+      storage.offset = std::exchange(*replaced, &storage)->offset;
+      continue;
+    }
     auto next = live.begin();
     for (; next != live.end() && storage.offset + footprint(&storage) > (*next)->offset; ++next) {
       storage.offset = (*next)->offset + footprint(*next);

@@ -53,6 +53,8 @@ struct Storage {
   int64_t offset = 0;  // Into the constants, or into the arena of temporaries.
   size_t first_step = 0;
   size_t last_step = 0;
+  // Storages that the first step reads and may write this one over, if that is their last step.
+  std::vector<int> may_replace;
   int64_t array_bytes = 0;  // Less than `bytes` where a kernel keeps more behind the array.
 };
 

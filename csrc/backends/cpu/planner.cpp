@@ -95,8 +95,13 @@ Operand Planner::input_with_dense_rows(size_t index) {
 
 Operand Planner::temporary(const TensorType& type, const Dims& order, int64_t least_bytes) {
   const size_t step = plan_->steps.size();
-  plan_->storages.push_back(
-      {Storage::Kind::Temporary, std::max(type.bytes(), least_bytes), 0, step, step, type.bytes()});
+  plan_->storages.push_back({Storage::Kind::Temporary,
+                             std::max(type.bytes(), least_bytes),
+                             0,
+                             step,
+                             step,
+                             {},
+                             type.bytes()});
   return touch({Layout::dense(type, order), static_cast<int>(plan_->storages.size()) - 1});
 }
 
@@ -119,6 +124,14 @@ Operand Planner::constant(Number value, DType dtype) {
   write_number(value, dtype, bytes);
   plan_->constants.push_back(std::bit_cast<int64_t>(bytes));
   return {{{dtype, {}}, {}}, static_cast<int>(plan_->storages.size()) - 1};
+}
+
+void Planner::allow_in_place(const Operand& output, const Operand& input) {
+  Storage& storage = plan_->storages[output.storage];
+  if (input.offset == 0 && plan_->storages[input.storage].bytes == storage.bytes &&
+      storage.first_step == plan_->steps.size()) {
+    storage.may_replace.push_back(input.storage);
+  }
 }
 
 void Planner::add_step(std::string_view how, std::function<void(const Frame&)> run,

@@ -40,6 +40,8 @@ class Planner {
   Operand row_major_output(size_t index);
   void set_output(size_t index, const Operand& operand);
   Operand constant(Number value, DType dtype);
+  // Says that the next step works even if a new `output` lies where `input` does.
+  void allow_in_place(const Operand& output, const Operand& input);
 
   // `how` says which kernel this is, and why.
   void add_step(std::string_view how, std::function<void(const Frame&)> run,

@@ -25,6 +25,7 @@ class Compiler {
       const int slot = value.reduction ? value.first : slot_as(output, body_.types[output].dtype);
       program_.outputs.push_back({slot, value.reduction});
     }
+    form_chains();
   }
 
  private:
@@ -34,6 +35,36 @@ class Compiler {
     std::array<std::optional<int>, kDTypeCount> slots;
     std::optional<Reduction> reduction;
   };
+
+  void form_chains() {
+    std::vector<int> uses(program_.slots.size());
+    for (const TileProgram::Instruction& instruction : program_.instructions) {
+      for (int slot : instruction.arguments) {
+        ++uses[slot];
+      }
+    }
+    for (const TileProgram::Output& output : program_.outputs) {
+      ++uses[output.slot];
+    }
+    TileProgram::Instruction* head = nullptr;
+    for (TileProgram::Instruction& instruction : program_.instructions) {
+      const DType lane = program_.slots[instruction.result];
+      if (!instruction.map || !is_chainable(instruction.function) || !is_float(lane)) {
+        head = nullptr;
+      } else if (!head || program_.slots[head->result] != lane ||
+                 head->chain_length == TileProgram::kLongestChain) {
+        head = &instruction;
+        head->chain_length = 1;
+      } else {
+        TileProgram::Instruction& before = head[head->chain_length++ - 1];
+        const auto found = std::ranges::find(instruction.arguments, before.result);
+        if (found != instruction.arguments.end()) {
+          instruction.carried = static_cast<int>(found - instruction.arguments.begin());
+          before.is_stored = uses[before.result] > 1;
+        }
+      }
+    }
+  }
 
   int add_slot(DType dtype) {
     program_.slots.push_back(dtype);
@@ -78,6 +109,7 @@ class Compiler {
         instruction.arguments.push_back(slot_as(input, lane));
       }
       instruction.result = add_slot(lane);
+      instruction.function = function;
       program_.instructions.push_back(instruction);
       program_.cost += needs_floats(function) || function == Function::Power ? 12 : 0;
       // Narrowing rounds or wraps as a separate op would. A comparison is exact in any type.

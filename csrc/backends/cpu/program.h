@@ -1,7 +1,8 @@
 // A fused group of elementwise ops, as a straight-line program over tiles.
 //
 // Each instruction runs a vector loop over a whole tile, which is small enough to stay in the
-// nearest cache. That costs little next to generated code, and needs no compiler at run time.
+// nearest cache, and runs of cheap ones are chained through registers. That costs little next to
+// generated code, and needs no compiler at run time.
 #pragma once
 
 #include <vector>
@@ -13,11 +14,18 @@ namespace gpuops::cpu {
 
 // A slot is a tile of one type. The first slots are the inputs, in order.
 struct TileProgram {
+  static constexpr size_t kLongestChain = 24;
+
   struct Instruction {
     void (*map)(const MapArgument*, void*, int64_t) = nullptr;
     void (*convert)(const void*, void*, int64_t) = nullptr;  // If there is no `map`.
     std::vector<int> arguments;
     int result = 0;
+    // In a chain, an instruction runs as a Link. The first one says how long the chain is.
+    Function function = Function::Add;
+    size_t chain_length = 0;
+    int carried = -1;
+    bool is_stored = true;
   };
 
   struct Output {

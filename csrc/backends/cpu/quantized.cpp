@@ -37,7 +37,7 @@ class WordKernel {
         taps_(sweep.taps()),
         depth_(w_shape[1]),
         channels_(kernels, groups, ceil_div(depth_, per_word), w_shape[0] / groups, sizeof(int32_t),
-                  per_word == 1),
+                  per_word == 1 ? Channels::Narrow::Diagonal : Channels::Narrow::Waste),
         sweep_(sweep, channels_, taps_, sizeof(int32_t), kernels.lanes<int32_t>(),
                !reads_in_place) {}
 
@@ -94,9 +94,8 @@ class WordKernel {
     const Multiply<int32_t> kernel = per_word_ == 4   ? kernels.multiply_quads
                                      : per_word_ == 2 ? kernels.multiply_pairs
                                                       : kernels.multiply_diagonal;
-    sweep_.run<int32_t>(
-        kernel, {reinterpret_cast<const int32_t*>(x), channels_.sources(), padding, std::ref(copy)},
-        weights.words.data<int32_t>(), output);
+    sweep_.run<int32_t>(kernel, {{x, groups * depth_}, padding, std::ref(copy)},
+                        weights.words.data<int32_t>(), output);
   }
 
   int per_word() const { return per_word_; }

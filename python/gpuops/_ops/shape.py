@@ -84,8 +84,8 @@ def pad(
         raise ValueError(
             f"pad: mode must be 'constant', 'edge', 'reflect', 'symmetric' or 'wrap', got {mode!r}"
         )
-    if (pairs < 0).any():
-        raise ValueError(f"pad: pad_width must not be negative, got {pad_width}")
+    if pairs.dtype.kind not in "iu" or (pairs < 0).any():
+        raise ValueError(f"pad: pad_width must hold integers from 0 up, got {pad_width}")
     result = _native.reshape(x, shape)
     for axis, (size, pair) in enumerate(zip(shape, pairs, strict=True)):
         if pair.any():

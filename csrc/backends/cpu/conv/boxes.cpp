@@ -54,6 +54,21 @@ Boxes::Box Boxes::at(int64_t index) const {
   return box;
 }
 
+Range Boxes::source_span(const Box& box) const {
+  Range span{0, 1};
+  for (int index = 0; index < Sweep::kAxes; ++index) {
+    const Sweep::Axis& axis = sweep_.axes[index];
+    const auto offset = [&](int64_t cell) {
+      return std::clamp<int64_t>(box.start[index] * axis.stride - axis.before + cell, 0,
+                                 axis.inputs - 1) *
+             source_strides_[index];
+    };
+    span.begin += offset(0);
+    span.end += offset(axis.window(box.shape[index]) - 1);
+  }
+  return span;
+}
+
 Dims Boxes::scaled(int64_t Sweep::Axis::* member) const {
   Dims steps = read_strides_;
   for (int axis = 0; axis < Sweep::kAxes; ++axis) {
@@ -72,7 +87,7 @@ const T* Boxes::read(const Box& box, const Source<T>& source, Range channels, T*
     window.push_back(axis.window(box.shape[index]));
   }
   if (pitch_ == 0) {
-    return source.data + dot(origin, read_strides_) + channels.begin;
+    return static_cast<const T*>(source.image.data) + dot(origin, read_strides_) + channels.begin;
   }
   const int64_t width = window.back();
   const int64_t begin = std::clamp<int64_t>(-origin.back(), 0, width);

@@ -7,15 +7,28 @@
 #include <functional>
 
 #include "backends/cpu/conv/sweep.h"
+#include "backends/cpu/simd/lookahead.h"
 #include "backends/cpu/threads.h"
 
 namespace gpuops::cpu {
 
+// A channels-last array, as a run of pixels.
+struct Image {
+  const void* data = nullptr;
+  int64_t pixel_bytes = 0;
+
+  void fetch(Range pixels, int64_t tiles, Lookahead& lookahead) const {
+    constexpr int64_t kMostBytes = 400 << 10;  // More would push out what is in use.
+    if (const int64_t bytes = pixels.size() * pixel_bytes; bytes <= kMostBytes) {
+      lookahead.add(static_cast<const std::byte*>(data) + pixels.begin * pixel_bytes, bytes, tiles);
+    }
+  }
+};
+
 // Where a sweep's source comes from. Channels are counted in elements of T.
 template <class T>
 struct Source {
-  const T* data;  // Null if the source has to be converted, and so is always staged.
-  int64_t channels;
+  Image image;  // Read in place unless it is staged.
   T padding;
   // Copies some channels of a run of pixels to rows `pitch` apart.
   std::function<void(Range pixels, Range channels, T* destination, int64_t pitch)> copy;
@@ -42,6 +55,9 @@ class Boxes {
   // The distances between neighbouring outputs and between neighbouring taps, in what `read` gives.
   Dims output_steps() const { return scaled(&Sweep::Axis::stride); }
   Dims tap_steps() const { return scaled(&Sweep::Axis::dilation); }
+
+  // The pixels of the source from the box's first to its last.
+  Range source_span(const Box& box) const;
 
   // The first of `channels` under the box's first tap, in the source itself or in `scratch`.
   template <class T>

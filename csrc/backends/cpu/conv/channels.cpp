@@ -3,22 +3,30 @@
 namespace gpuops::cpu {
 
 Channels::Channels(const Kernels& kernels, int64_t groups, int64_t depth, int64_t columns,
-                   int64_t element_bytes, bool is_depthwise)
+                   int64_t element_bytes, Narrow narrow)
     : kernels_(kernels),
       groups_(groups),
       depth_(depth),
       columns_(columns),
       element_bytes_(element_bytes),
-      is_depthwise_(is_depthwise) {
-  const auto add = [&](const Panel& panel, int64_t group) {
-    panels_.push_back({panel, group, group * depth, panels_.empty() ? 0 : packed_width()});
+      narrow_(narrow) {
+  const auto add = [&](const Panel& panel, int64_t group, int64_t panel_depth) {
+    panels_.push_back(
+        {panel, group, group * depth, panel_depth, panels_.empty() ? 0 : packed_width()});
   };
-  const std::vector<Panel> panels =
-      make_panels(kernels, is_depthwise ? groups : columns, element_bytes);
-  for (int64_t group = 0; group < (is_depthwise ? 1 : groups); ++group) {
-    for (const Panel& panel : panels) {
-      add({group * columns + panel.first, panel.columns, panel.width},
-          is_depthwise ? panel.first : group);
+  if (is_depthwise()) {
+    for (const Panel& panel : make_panels(kernels, groups, element_bytes)) {
+      add(panel, panel.first, 1);
+    }
+    return;
+  }
+  const int64_t lanes = kernels.vector_bytes / element_bytes;
+  const int64_t most =
+      narrow == Narrow::Merge ? std::max<int64_t>(lanes / std::max(columns, depth), 1) : 1;
+  for (int64_t group = 0; group < groups; group += most) {
+    const int64_t count = std::min(most, groups - group);
+    for (const Panel& panel : make_panels(kernels, count * columns, element_bytes)) {
+      add({group * columns + panel.first, panel.columns, panel.width}, group, count * depth);
     }
   }
 }
@@ -35,7 +43,8 @@ std::span<const Channels::GroupPanel> Channels::slab(int64_t slabs, int64_t inde
 }
 
 Range Channels::sources_of(std::span<const GroupPanel> slab) const {
-  return {slab.front().source, slab.back().source + (is_depthwise_ ? slab.back().columns : depth_)};
+  return {slab.front().source,
+          slab.back().source + (is_depthwise() ? slab.back().columns : slab.back().depth)};
 }
 
 int64_t Channels::staged_pitch(int64_t slabs) const {
@@ -43,7 +52,7 @@ int64_t Channels::staged_pitch(int64_t slabs) const {
   for (int64_t index = 0; index < slabs; ++index) {
     widest = std::max(widest, sources_of(slab(slabs, index)).size());
   }
-  return is_depthwise_ ? round_up(widest, kernels_.vector_bytes / element_bytes_) : widest;
+  return is_depthwise() ? round_up(widest, kernels_.vector_bytes / element_bytes_) : widest;
 }
 
 }  // namespace gpuops::cpu

@@ -19,22 +19,31 @@ struct Weights {
 
 class Channels {
  public:
+  // What a panel does when groups are narrower than a vector.
+  enum class Narrow {
+    Waste,     // Takes one group, and leaves lanes idle.
+    Diagonal,  // Takes many groups of one channel, for the micro-kernel's diagonal form.
+    Merge,     // Takes a vector's worth, as one group with zeros among its weights.
+  };
+
   struct GroupPanel : Panel {  // `first` counts all output channels.
-    int64_t group;
-    int64_t source;  // The first source channel that it reads.
-    int64_t packed;  // The widths of the panels before it.
+    int64_t group;             // The first.
+    int64_t source;            // The first source channel that it reads,
+    int64_t depth;             // and how many each column sums over.
+    int64_t packed;            // The widths of the panels before it.
   };
 
   // Each group has `depth` source channels and `columns` output channels.
   Channels(const Kernels& kernels, int64_t groups, int64_t depth, int64_t columns,
-           int64_t element_bytes, bool is_depthwise);
+           int64_t element_bytes, Narrow narrow);
 
-  // Whether panels span groups, for the micro-kernel's diagonal form.
-  bool is_depthwise() const { return is_depthwise_; }
+  bool is_depthwise() const { return narrow_ == Narrow::Diagonal; }
   int64_t groups() const { return groups_; }
   int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
   int64_t sources() const { return groups_ * depth_; }
   int64_t outputs() const { return groups_ * columns_; }
+  int64_t panel_depth() const { return panels_.front().depth; }  // The largest.
   int64_t packed_width() const { return panels_.back().packed + panels_.back().width; }
   const std::vector<GroupPanel>& panels() const { return panels_; }
 
@@ -45,7 +54,7 @@ class Channels {
   // The pitch of a staged pixel that suits any of that many slabs.
   int64_t staged_pitch(int64_t slabs) const;
 
-  // Packs some source channels of one panel as [tap][depth][width].
+  // Packs part of one panel's depth as [tap][depth][width]. A merged panel is packed whole.
   template <class T>
   void pack(const Weights<T>& weights, const GroupPanel& panel, int64_t taps, Range depth,
             T* destination) const;
@@ -59,30 +68,38 @@ class Channels {
   int64_t depth_;
   int64_t columns_;
   int64_t element_bytes_;
-  bool is_depthwise_;
+  Narrow narrow_;
   std::vector<GroupPanel> panels_;
 };
 
 template <class T>
 void Channels::pack(const Weights<T>& weights, const GroupPanel& panel, int64_t taps, Range depth,
                     T* destination) const {
-  const T* source = weights.data + panel.group * weights.group_stride +
+  const int64_t merged = panel.depth / depth_;
+  const int64_t rows = depth.size() / merged;
+  const int64_t columns = panel.columns / merged;
+  const int64_t column_stride = is_depthwise() ? weights.group_stride : weights.column_stride;
+  const int64_t tap_size = depth.size() * panel.width;
+  if (columns < panel.width) {
+    std::fill_n(destination, taps * tap_size, T(0));
+  }
+  for (int64_t group = 0; group < merged; ++group) {
+    const T* from = weights.data + (panel.group + group) * weights.group_stride +
                     depth.begin * weights.depth_stride +
                     (panel.first - panel.group * columns_) * weights.column_stride;
-  const int64_t column_stride = is_depthwise_ ? weights.group_stride : weights.column_stride;
-  const Panel columns{0, panel.columns, panel.width};
-  const int64_t tap_size = depth.size() * panel.width;
-  // The inner loop follows whichever of taps and depth is contiguous in the weights.
-  if (taps > 1 && weights.tap_stride == 1) {
-    for (int64_t index = 0; index < depth.size(); ++index) {
-      pack_panel<T>(kernels_, {source + index * weights.depth_stride, 1, column_stride},
-                    {destination + index * panel.width, tap_size}, taps, columns);
-    }
-  } else {
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      pack_panel<T>(kernels_,
-                    {source + tap * weights.tap_stride, weights.depth_stride, column_stride},
-                    {destination + tap * tap_size, panel.width}, depth.size(), columns);
+    T* to = destination + group * (rows * panel.width + columns);
+    // The inner loop follows whichever of taps and depth is contiguous in the weights.
+    if (taps > 1 && weights.tap_stride == 1) {
+      for (int64_t row = 0; row < rows; ++row) {
+        copy_matrix<T>(kernels_, {from + row * weights.depth_stride, 1, column_stride},
+                       {to + row * panel.width, tap_size}, taps, columns);
+      }
+    } else {
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        copy_matrix<T>(kernels_,
+                       {from + tap * weights.tap_stride, weights.depth_stride, column_stride},
+                       {to + tap * tap_size, panel.width}, rows, columns);
+      }
     }
   }
 }

@@ -17,15 +17,40 @@ bool needs_staging(const Sweep& sweep, const Channels& channels, int64_t lanes) 
          (channels.is_depthwise() && channels.sources() % lanes != 0);
 }
 
-// As many outputs as keep a box's source within a fraction of a second-level cache, but enough to
-// pay for bringing in the weights.
-int64_t pixels_in_cache(const Sweep& sweep, int64_t pixel_bytes) {
-  constexpr int64_t kSourceBytes = 160 << 10;
-  int64_t sources_per_output = 1;
+// As many outputs as keep two boxes within a second-level cache, this one and the one that is
+// being fetched, but enough to pay for bringing in the weights.
+int64_t pixels_in_cache(const Sweep& sweep, const Channels& channels, int64_t element_bytes,
+                        int64_t fewest) {
+  constexpr int64_t kBoxBytes = 448 << 10;
+  int64_t sources = channels.sources();
   for (const Axis& axis : sweep.axes) {
-    sources_per_output *= std::min(axis.stride, axis.inputs);
+    if (axis.is_padded() && axis.stride > 8 * axis.window(1)) {
+      return 1;  // A larger box would stage mostly cells that the stride skips.
+    }
+    sources *= std::min(axis.stride, axis.inputs);
   }
-  return std::clamp<int64_t>(kSourceBytes / pixel_bytes / sources_per_output, 128, 1024);
+  return std::clamp<int64_t>(kBoxBytes / element_bytes / (sources + channels.outputs()), fewest,
+                             1024);
+}
+
+// What the box after `index` will read and write, to be fetched during `tiles` tiles of work.
+Lookahead look_past(const Boxes& boxes, const Sweep& sweep, int64_t index, int64_t tiles,
+                    Image source, Image output) {
+  Lookahead lookahead;
+  if (index + 1 < boxes.count()) {
+    const Boxes::Box next = boxes.at(index + 1);
+    source.fetch(boxes.source_span(next), tiles, lookahead);
+    if (sweep.axes.back().output_stride == 1) {
+      const int64_t first = sweep.first_output + dot(next.start, sweep.all(&Axis::output_stride));
+      output.fetch({first, first + next.shape.product()}, tiles, lookahead);
+    }
+  }
+  return lookahead;
+}
+
+// Whether rows this far apart crowd into a few cache sets.
+bool collides(int64_t pitch_bytes) {
+  return pitch_bytes % 1024 == 0;
 }
 
 Dims times(Dims values, int64_t factor) {
@@ -41,7 +66,7 @@ DirectSweep::Partition DirectSweep::partition(const Sweep& sweep, const Channels
                                               int64_t element_bytes, int64_t lanes,
                                               bool always_stages) {
   int64_t slabs = channels.fewest_slabs();
-  int64_t pixels = pixels_in_cache(sweep, channels.staged_pitch(slabs) * element_bytes);
+  int64_t pixels = pixels_in_cache(sweep, channels, element_bytes, 128);
   const int64_t threads = threads_for(work_of(sweep, channels, lanes));
   if (const int64_t tasks = 4 * threads;
       threads > 1 && slabs * ceil_div(sweep.pixels(), pixels) < tasks) {
@@ -102,10 +127,20 @@ void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* pack
     product.b_segments = {weight_segments.data()};
     product.c_rows = {output_rows_.data()};
 
+    Lookahead lookahead;
+    product.lookahead = &lookahead;
+    const Image result{output.c, channels_.outputs() * int64_t{sizeof *output.c}};
+
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      const Boxes::Box box = boxes_.at(slabs_are_inner ? task / slabs : task % boxes_.count());
+      const int64_t index = slabs_are_inner ? task / slabs : task % boxes_.count();
+      const Boxes::Box box = boxes_.at(index);
       const auto slab =
           channels_.slab(slabs, slabs_are_inner ? task % slabs : task / boxes_.count());
+      if (!slabs_are_inner || task % slabs == 0) {
+        const int64_t panels = slabs_are_inner ? std::ssize(channels_.panels()) : std::ssize(slab);
+        lookahead = look_past(boxes_, sweep_, index, box.shape.product() / 8 * panels, source.image,
+                              slabs_are_inner || slabs == 1 ? result : Image());
+      }
       const Range sources = channels_.sources_of(slab);
       const T* a = boxes_.read(box, source, sources, staged.data());
       const int64_t first_pixel =
@@ -131,29 +166,26 @@ void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* pack
   });
 }
 
-int64_t filter_slabs(const Channels& channels, int64_t taps, int64_t threads) {
+Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads) {
   // Threads that share out the pixels each need a whole gradient of their own, which pays only
   // while that is small.
   constexpr int64_t kSmallGradient = 64 << 10;
   const bool is_small = channels.outputs() * channels.depth() * taps <= kSmallGradient;
-  return std::max(channels.fewest_slabs(),
-                  is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads));
+  const int64_t parts = is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads);
+  return {std::min(round_up(channels.fewest_slabs(), parts), std::ssize(channels.panels())), parts};
 }
 
 template <class T>
-void sum_in_parallel(const Kernels& kernels, int64_t threads, int64_t slabs, int64_t items,
-                     T* total, int64_t size, const std::function<void(int64_t, Range, T*)>& task) {
-  const int64_t copies = std::min(items, threads / std::gcd(slabs, threads));
+void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64_t items, T* total,
+                     int64_t size, const std::function<void(Range, Range, T*)>& task) {
+  const int64_t across = slabs.parts;
+  const int64_t copies = std::min(items, threads / across);
   const int64_t pitch = round_up(size, 32);
   const Scratch<T> partials((copies - 1) * pitch);
-  const int64_t workers = std::min(threads, copies * slabs);
-  parallel_for(workers, [&](int64_t worker) {
-    const Range share = split(copies * slabs, workers, worker);
-    for (int64_t index = share.begin; index < share.end; ++index) {
-      const int64_t copy = index / slabs;
-      task(index % slabs, split(items, copies, copy),
-           copy == 0 ? total : partials.data() + (copy - 1) * pitch);
-    }
+  parallel_for(copies * across, [&](int64_t index) {
+    const int64_t copy = index / across;
+    task(split(slabs.count, across, index % across), split(items, copies, copy),
+         copy == 0 ? total : partials.data() + (copy - 1) * pitch);
   });
   const auto add = kernels.map[kLaneOf<T>][static_cast<int>(Function::Add)];
   parallel_ranges(copies > 1 ? size : 0, double(size * copies) / 8, [&](Range range) {
@@ -167,17 +199,17 @@ void sum_in_parallel(const Kernels& kernels, int64_t threads, int64_t slabs, int
 
 namespace {
 
-Boxes filter_boxes(const Sweep& sweep, const Channels& channels, int64_t slabs, int64_t threads,
+Boxes filter_boxes(const Sweep& sweep, const Channels& channels, Slabs slabs, int64_t threads,
                    int64_t element_bytes, int64_t lanes) {
   // Each step of the inner loop moves to the next pixel, so the pitch must spread over the cache.
-  const int64_t width = channels.staged_pitch(slabs);
-  const bool collides = channels.sources() * element_bytes % 1024 == 0;
+  const int64_t width = channels.staged_pitch(slabs.count);
+  const bool stages =
+      collides(channels.sources() * element_bytes) || needs_staging(sweep, channels, lanes);
   const int64_t pitch =
       width * element_bytes % 64 == 0 ? friendly_pitch(width, element_bytes) : width;
-  const int64_t pixels = std::min(2 * pixels_in_cache(sweep, width * element_bytes),
-                                  ceil_div(sweep.pixels() * std::gcd(slabs, threads), threads));
-  return {sweep, pixels, collides || needs_staging(sweep, channels, lanes) ? pitch : 0,
-          channels.sources()};
+  const int64_t pixels = std::min(pixels_in_cache(sweep, channels, element_bytes, 256),
+                                  ceil_div(sweep.pixels() * slabs.parts, threads));
+  return {sweep, pixels, stages ? pitch : 0, channels.sources()};
 }
 
 }  // namespace
@@ -198,52 +230,66 @@ DirectFilterGradient::DirectFilterGradient(const Kernels& kernels, const Sweep& 
   append_offsets(boxes_.full_shape().first(Sweep::kWidth), boxes_.output_steps(), source_lines_);
 }
 
-// The rows of the product are the weights of one output channel, and its depth is the pixels.
 template <class T>
 void DirectFilterGradient::run(const T* x, const T* dy, T* dw) const {
-  const FloatKernels<T>& kernels = kernels_.of<T>();
   const Source<T> source = plain_source(kernels_, x, channels_.sources());
   const int64_t outputs = channels_.outputs();
   const int64_t rows = std::ssize(source_rows_);
   sum_in_parallel<T>(
       kernels_, threads_, slabs_, boxes_.count(), dw, rows * outputs,
-      [&](int64_t slab_index, Range boxes, T* sum) {
+      [&](Range slabs, Range boxes, T* sum) {
         const Scratch<T> staged(boxes_.staged_size());
         const Scratch<T> packed(boxes_.full_shape().product() * kernels_.panel_vectors *
                                 kernels_.lanes<T>());
-        const auto slab = channels_.slab(slabs_, slab_index);
-        const Range sources = channels_.sources_of(slab);
+        const Image image_of_dy{dy, outputs * int64_t{sizeof(T)}};
+        const int64_t own_panels = std::ssize(channels_.panels()) * slabs.size() / slabs_.count;
         for (int64_t index = boxes.begin; index < boxes.end; ++index) {
-          const Boxes::Box box = boxes_.at(index);
-          const T* a = boxes_.read(box, source, sources, staged.data());
-          const Matrix<const T> box_dy{
-              dy + dot(box.start, sweep_.all(&Axis::output_stride)) * outputs, outputs};
-          for (const Channels::GroupPanel& panel : slab) {
-            Matrix<const T> b = box_dy.from(0, panel.first);
-            if (panel.columns != panel.width || (panel.width != outputs && rows > 16)) {
-              pack_panel<T>(kernels_, box_dy, {packed.data(), panel.width}, box.shape.product(),
-                            panel);
-              b = {packed.data(), panel.width};
-            }
-            multiply_in_blocks<T>(
-                channels_.is_depthwise() ? kernels.multiply_diagonal : kernels.multiply,
-                {.rows = rows,
-                 .columns = panel.columns,
-                 .segments = box.shape.first(Sweep::kWidth).product(),
-                 .depth = box.shape.back(),
-                 .a = a + (panel.source - sources.begin),
-                 .a_rows = {source_rows_.data()},
-                 .a_segments = {source_lines_.data()},
-                 .a_step = boxes_.output_steps().back(),
-                 .b = b.data,
-                 .b_segments = {.step = box.shape.back() * b.row_stride},
-                 .b_step = b.row_stride,
-                 .c = sum + panel.first,
-                 .c_rows = {result_rows_.data()},
-                 .accumulate = index > boxes.begin});
+          Lookahead lookahead = look_past(boxes_, sweep_, index, ceil_div(rows, 8) * own_panels,
+                                          source.image, image_of_dy);
+          for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
+            add_box(source, dy, boxes_.at(index), channels_.slab(slabs_.count, slab),
+                    {staged.data(), packed.data()},
+                    {.c = sum, .accumulate = index > boxes.begin, .lookahead = &lookahead});
           }
         }
       });
+}
+
+// The rows of the product are the weights of one output channel, and its depth is the pixels.
+template <class T>
+void DirectFilterGradient::add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,
+                                   std::span<const Channels::GroupPanel> slab,
+                                   std::pair<T*, T*> scratch, Product<T> product) const {
+  const FloatKernels<T>& kernels = kernels_.of<T>();
+  const int64_t outputs = channels_.outputs();
+  const Range sources = channels_.sources_of(slab);
+  const T* a = boxes_.read(box, source, sources, scratch.first);
+  const Matrix<const T> box_dy{dy + dot(box.start, sweep_.all(&Axis::output_stride)) * outputs,
+                               outputs};
+  T* const sum = product.c;
+  product.rows = std::ssize(source_rows_);
+  product.segments = box.shape.first(Sweep::kWidth).product();
+  product.depth = box.shape.back();
+  product.a_rows = {source_rows_.data()};
+  product.a_segments = {source_lines_.data()};
+  product.a_step = boxes_.output_steps().back();
+  product.c_rows = {result_rows_.data()};
+  for (const Channels::GroupPanel& panel : slab) {
+    Matrix<const T> b = box_dy.from(0, panel.first);
+    if (panel.columns != panel.width ||
+        (collides(outputs * int64_t{sizeof(T)}) && product.rows > 32)) {
+      pack_panel<T>(kernels_, box_dy, {scratch.second, panel.width}, box.shape.product(), panel);
+      b = {scratch.second, panel.width};
+    }
+    product.columns = panel.columns;
+    product.a = a + (panel.source - sources.begin);
+    product.b = b.data;
+    product.b_segments = {.step = product.depth * b.row_stride};
+    product.b_step = b.row_stride;
+    product.c = sum + panel.first;
+    multiply_in_blocks(channels_.is_depthwise() ? kernels.multiply_diagonal : kernels.multiply,
+                       product);
+  }
 }
 
 template void DirectSweep::run(Multiply<float>, const Source<float>&, const float*,
@@ -254,9 +300,9 @@ template void DirectSweep::run(Multiply<int32_t>, const Source<int32_t>&, const 
                                const Product<int32_t>&) const;
 template void DirectFilterGradient::run(const float*, const float*, float*) const;
 template void DirectFilterGradient::run(const double*, const double*, double*) const;
-template void sum_in_parallel(const Kernels&, int64_t, int64_t, int64_t, float*, int64_t,
-                              const std::function<void(int64_t, Range, float*)>&);
-template void sum_in_parallel(const Kernels&, int64_t, int64_t, int64_t, double*, int64_t,
-                              const std::function<void(int64_t, Range, double*)>&);
+template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, float*, int64_t,
+                              const std::function<void(Range, Range, float*)>&);
+template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, double*, int64_t,
+                              const std::function<void(Range, Range, double*)>&);
 
 }  // namespace gpuops::cpu

@@ -10,7 +10,8 @@ namespace gpuops::cpu {
 
 template <class T>
 Source<T> plain_source(const Kernels& kernels, const T* data, int64_t channels) {
-  return {data, channels, T(0),
+  return {{data, channels * int64_t{sizeof(T)}},
+          T(0),
           [&kernels, data, channels](Range pixels, Range some, T* to, int64_t pitch) {
             const Matrix<const T> from{data + pixels.begin * channels + some.begin, channels};
             if (pitch == channels && some.size() == channels) {
@@ -60,6 +61,14 @@ class DirectSweep {
   int64_t weight_step_ = 1;
 };
 
+// How a weight gradient is cut along its channels.
+struct Slabs {
+  int64_t count;
+  int64_t parts;  // Runs of slabs, which different threads take.
+};
+
+Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads);
+
 // A weight gradient, as [source channel in its group][tap][output channel].
 class DirectFilterGradient {
  public:
@@ -70,25 +79,27 @@ class DirectFilterGradient {
   void run(const T* x, const T* dy, T* dw) const;
 
  private:
+  // `scratch` is for the staged x and a packed panel of dy. `product` brings c and how to write it.
+  template <class T>
+  void add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,
+               std::span<const Channels::GroupPanel> slab, std::pair<T*, T*> scratch,
+               Product<T> product) const;
   const Kernels& kernels_;
   Sweep sweep_;
   const Channels& channels_;
   int64_t threads_;
-  int64_t slabs_;
+  Slabs slabs_;
   Boxes boxes_;
   std::vector<int64_t> source_rows_;
   std::vector<int64_t> result_rows_;
   std::vector<int64_t> source_lines_;
 };
 
-// How many slabs to cut a weight gradient into, for `threads`.
-int64_t filter_slabs(const Channels& channels, int64_t taps, int64_t threads);
-
 // Computes a sum over `items`, such as boxes, into `total`, in `slabs` disjoint parts. Threads that
 // the slabs leave idle take ranges of the items and sum into copies, which are then added in order.
 template <class T>
-void sum_in_parallel(const Kernels& kernels, int64_t threads, int64_t slabs, int64_t items,
-                     T* total, int64_t size,
-                     const std::function<void(int64_t slab, Range items, T* sum)>& task);
+void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64_t items, T* total,
+                     int64_t size,
+                     const std::function<void(Range slabs, Range items, T* sum)>& task);
 
 }  // namespace gpuops::cpu

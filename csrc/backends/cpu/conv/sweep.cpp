@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/sweep.h"
 
 #include <numeric>
+#include <utility>
 
 namespace gpuops::cpu {
 namespace {
@@ -42,6 +43,15 @@ Dims Sweep::all(int64_t Axis::* member) const {
   return {axes[0].*member, axes[1].*member, axes[2].*member, axes[3].*member};
 }
 
+void Sweep::make_dense() {
+  int64_t outputs = 1;
+  int64_t taps = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    axis->output_stride = std::exchange(outputs, outputs * axis->outputs);
+    axis->tap_stride = std::exchange(taps, taps * axis->taps);
+  }
+}
+
 Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& y_shape) {
   Sweep sweep;
   sweep.axes[0].inputs = sweep.axes[0].outputs = x_shape[0];
@@ -61,14 +71,7 @@ Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& 
     const int64_t pixels = sweep.pixels();
     sweep.axes = {{{}, {}, {}, {pixels, pixels}}};
   }
-  int64_t outputs = 1;
-  int64_t taps = 1;
-  for (auto axis = sweep.axes.rbegin(); axis != sweep.axes.rend(); ++axis) {
-    axis->output_stride = outputs;
-    axis->tap_stride = taps;
-    outputs *= axis->outputs;
-    taps *= axis->taps;
-  }
+  sweep.make_dense();
   return sweep;
 }
 

@@ -36,6 +36,9 @@ struct Sweep {
   int64_t pixels() const { return all(&Axis::outputs).product(); }
   int64_t taps() const { return all(&Axis::taps).product(); }
 
+  // Sets the strides of the outputs and of the taps to row-major ones.
+  void make_dense();
+
   std::array<Axis, kAxes> axes;
   int64_t first_output = 0;
   int64_t first_tap = 0;

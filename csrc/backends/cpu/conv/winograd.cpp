@@ -3,273 +3,350 @@
 #include <atomic>
 #include <numeric>
 
-#include "backends/cpu/conv/direct.h"
-
 namespace gpuops::cpu {
 namespace {
 
 constexpr int kHeight = 2;
-// Source channels whose weights are transformed at once. With a panel they fit in cache.
-constexpr int64_t kDepthPiece = 24;
-
-int64_t env(const char* name, int64_t otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atoll(v) : otherwise;
-}
+// Weights up to this size stay in the second-level cache, beside a small block of tiles.
+constexpr int64_t kCachedWeights = 640 << 10;
 
 }  // namespace
 
-bool winograd_applies(WinogradShape shape, const Sweep& sweep) {
-  const auto is_plain = [](const Sweep::Axis& axis) {
-    return axis.stride == 1 && axis.dilation == 1;
-  };
-  return std::ranges::all_of(sweep.axes, is_plain) && !sweep.axes[1].is_padded() &&
-         sweep.all(&Sweep::Axis::taps) == Dims{1, 1, shape.taps, shape.taps};
-}
-
-int64_t winograd_tiles(WinogradShape shape, const Sweep& sweep) {
-  const Dims outputs = sweep.all(&Sweep::Axis::outputs);
-  return outputs[0] * outputs[1] * ceil_div(outputs[2], shape.outputs) *
-         ceil_div(outputs[3], shape.outputs);
-}
-
+// A matrix for each point of Winograd's domain.
 template <class T>
 struct Winograd<T>::Block {
-  // One more cache line puts the points of a tile in different cache sets.
-  static int64_t stride_for(int64_t rows, int64_t pitch) {
-    return friendly_pitch(rows * pitch, sizeof(T));
+  Block from(int64_t row, int64_t column) const {
+    return {data + row * pitch + column, pitch, point_stride, tap_stride};
+  }
+
+  WinogradTile<T> holding(WinogradTile<T> tile, int64_t channels) const {
+    tile.transformed = data;
+    tile.point_stride = point_stride;
+    tile.channels = channels;
+    return tile;
   }
 
   T* data;
   int64_t pitch;
   int64_t point_stride;
+  int64_t tap_stride = 0;  // Between outer taps.
+};
+
+// One thread's blocks.
+template <class T>
+class Winograd<T>::Workspace {
+ public:
+  Workspace(const Winograd& owner, int64_t tiles, int64_t slabs) {
+    const int64_t lanes = owner.kernels_.template lanes<T>();
+    const int64_t taps = owner.tiles_.outer_taps();
+    const int64_t tap_stride = round_up(owner.channels_.staged_pitch(slabs), lanes);
+    const int64_t width =
+        std::min(owner.kernels_.panel_vectors * lanes, round_up(owner.channels_.outputs(), lanes));
+    int64_t used = 0;
+    const auto place = [&](int64_t rows, int64_t pitch) {
+      const Block block{nullptr, pitch, friendly_pitch(rows * pitch, sizeof(T))};
+      return std::pair(block, std::exchange(used, used + owner.points_ * block.point_stride));
+    };
+    const std::pair<Block, int64_t> placed[] = {
+        place(tiles, friendly_pitch(taps * tap_stride, sizeof(T))), place(tiles, width),
+        place(taps * owner.piece_depth_, width)};
+    // A panel that starts inside a vector is read a little past its end.
+    memory_.emplace(used + lanes);
+    for (size_t index = 0; Block* block : {&sources, &outputs, &weights}) {
+      *block = placed[index].first;
+      block->data = memory_->data() + placed[index++].second;
+    }
+    sources.tap_stride = tap_stride;
+  }
+
+  Block sources;  // [tile][outer tap][channel]
+  Block outputs;  // [tile][channel of a bundle]
+  Block weights;  // One piece.
+
+ private:
+  std::optional<Scratch<T>> memory_;
 };
 
 template <class T>
-Winograd<T>::Winograd(const Kernels& kernels, int shape, const Sweep& sweep,
-                      const Channels& channels)
+Winograd<T>::Winograd(const Kernels& kernels, WinogradVariant variant, const Sweep& sweep,
+                      int64_t groups, int64_t depth, int64_t columns)
     : kernels_(kernels),
-      transforms_(kernels.of<T>().winograd[shape]),
-      shape_(kWinogradShapes[shape]),
-      points_(shape_.points() * shape_.points()),
+      transforms_(kernels.of<T>().winograd[variant.axes - 1][variant.shape]),
+      variant_(variant),
+      points_(variant.points()),
       sweep_(sweep),
-      channels_(channels),
-      tile_rows_(ceil_div(sweep.axes[kHeight].outputs, shape_.outputs)),
-      tile_columns_(ceil_div(sweep.axes[Sweep::kWidth].outputs, shape_.outputs)),
-      tiles_(winograd_tiles(shape_, sweep)),
-      threads_(
-          threads_for(double(weight_bytes() / kernels.vector_bytes) * double(tiles_ + 8) / 2)) {
-  // Weights that fit in the second-level cache leave room for small blocks only. Others stream
-  // past each block, which should then be long.
-  const int64_t tiles_per_block = weight_bytes() <= (600 << 10) ? env("WS", 24) : env("WL", 48);
-  const bool is_few = tiles_ <= env("WF", 72) && weight_bytes() > (600 << 10);
-  blocks_ = is_few ? 1 : ceil_div(tiles_, tiles_per_block);
+      tiles_(variant, sweep),
+      channels_(kernels, groups, depth, columns, sizeof(T), Channels::Narrow::Merge),
+      // About 200 KiB of the widest panel, and never less than merged groups, which go in whole.
+      piece_depth_(std::max<int64_t>(864 / points_ / tiles_.outer_taps() / 6 * 6, 18)),
+      work_(double(weight_bytes() / kernels.vector_bytes) * double(tiles_.count() + 8) / 2) {}
+
+template <class T>
+bool Winograd<T>::stores_weights() const {
+  return tiles_.count() > 72 || weight_bytes() <= kCachedWeights;
 }
 
 template <class T>
-WinogradTile<T> Winograd<T>::locate(int64_t tile, bool in_source, const T* image,
-                                    int64_t channels) const {
-  struct Span {
-    int64_t size;
-    int64_t start;
-    int first;
-    int end;
-  };
-  const auto clip = [&](const Sweep::Axis& axis, int64_t index) {
-    const int64_t size = in_source ? axis.inputs : axis.outputs;
-    const int64_t start = index * shape_.outputs - (in_source ? axis.before : 0);
-    const int64_t extent = in_source ? shape_.points() : shape_.outputs;
-    const int64_t first = std::clamp<int64_t>(-start, 0, extent);
-    return Span{size, std::clamp<int64_t>(start, 0, size - 1), int(first),
-                int(std::clamp(size - start, first, extent))};
-  };
-  const int64_t line = tile / tile_columns_;
-  const Span rows = clip(sweep_.axes[kHeight], line % tile_rows_);
-  const Span columns = clip(sweep_.axes[Sweep::kWidth], tile % tile_columns_);
-  const int64_t pixel = (line / tile_rows_ * rows.size + rows.start) * columns.size + columns.start;
-  return {const_cast<T*>(image) + pixel * channels,
-          columns.size * channels,
-          channels,
-          rows.first,
-          rows.end,
-          columns.first,
-          columns.end,
-          nullptr,
-          0,
-          channels};
+int64_t Winograd<T>::stored_stride() const {
+  return friendly_pitch(tiles_.outer_taps() * channels_.panel_depth() * channels_.packed_width(),
+                        sizeof(T));
+}
+
+// Narrow panels enter and leave Winograd's domain together, in bundles as wide as a full one.
+template <class T>
+auto Winograd<T>::first_bundle(Panels panels) const -> Panels {
+  const int64_t end = panels[0].first + kernels_.panel_vectors * kernels_.lanes<T>();
+  return {panels.begin(), std::ranges::find_if(panels, [&](const GroupPanel& panel) {
+            return panel.first + panel.columns > end;
+          })};
 }
 
 template <class T>
-void Winograd<T>::enter_source(const T* source, Range tiles, const Block& block) const {
-  for (int64_t index = 0; index < tiles.size(); ++index) {
-    WinogradTile<T> tile = locate(tiles.begin + index, true, source, channels_.depth());
-    tile.transformed = block.data + index * block.pitch;
-    tile.point_stride = block.point_stride;
-    transforms_.enter_input(tile);
+Lookahead Winograd<T>::look_at(Range tiles, const T* source, const T* output, int64_t calls) const {
+  Lookahead lookahead;
+  Image{source, channels_.sources() * int64_t{sizeof(T)}}.fetch(tiles_.source_span(tiles), calls,
+                                                                lookahead);
+  Image{output, channels_.outputs() * int64_t{sizeof(T)}}.fetch(tiles_.output_span(tiles), calls,
+                                                                lookahead);
+  return lookahead;
+}
+
+template <class T>
+void Winograd<T>::enter_source(const T* source, Range tiles, Range channels,
+                               const Workspace& workspace) const {
+  const Block& block = workspace.sources;
+  for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
+    tiles_.for_each_source(
+        tiles, tap, source + channels.begin, channels_.sources(),
+        [&](int64_t row, const WinogradTile<T>& tile) {
+          transforms_.enter_input(
+              block.from(row, tap * block.tap_stride).holding(tile, channels.size()));
+        });
   }
 }
 
 template <class T>
-void Winograd<T>::enter_weights(const Weights<T>& weights, const Channels::GroupPanel& panel,
-                                Range depth, const Block& block) const {
+void Winograd<T>::enter_weights(const Weights<T>& weights, int64_t taps, const GroupPanel& panel,
+                                Range depth, const Block& to) const {
   const int64_t tap_size = depth.size() * panel.width;
-  const Scratch<T> packed(sweep_.taps() * tap_size);
-  channels_.pack(weights, panel, sweep_.taps(), depth, packed.data());
-  transforms_.enter_weights({packed.data() + sweep_.first_tap * tap_size,
-                             sweep_.axes[kHeight].tap_stride * tap_size,
-                             sweep_.axes[Sweep::kWidth].tap_stride * tap_size, 0, shape_.taps, 0,
-                             shape_.taps, block.data, block.point_stride, tap_size});
+  const Scratch<T> packed(taps * tap_size);
+  channels_.pack(weights, panel, taps, depth, packed.data());
+  const int size = variant_.sizes().taps;
+  for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
+    const WinogradTile<T> square{packed.data() + tiles_.first_tap(tap) * tap_size,
+                                 sweep_.axes[kHeight].tap_stride * tap_size,
+                                 sweep_.axes[Sweep::kWidth].tap_stride * tap_size,
+                                 0,
+                                 variant_.axes == 2 ? size : 1,
+                                 0,
+                                 size};
+    transforms_.enter_weights(to.from(0, tap * to.tap_stride).holding(square, tap_size));
+  }
 }
 
+// As [point][panel][outer tap][depth][width].
 template <class T>
-Memory Winograd<T>::transform_weights(const Weights<T>& weights) const {
-  const int64_t depth = channels_.depth();
-  const int64_t point_stride = Block::stride_for(depth, channels_.packed_width());
-  Memory transformed(points_ * point_stride * int64_t{sizeof(T)});
-  const int64_t pieces = ceil_div(depth, kDepthPiece);
-  parallel_ranges(
-      std::ssize(channels_.panels()) * pieces, double(weight_bytes()) / 16, [&](Range tasks) {
-        for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-          const Channels::GroupPanel& panel = channels_.panels()[task / pieces];
-          const Range piece = split(depth, pieces, task % pieces);
-          T* destination = transformed.data<T>() + panel.packed * depth + piece.begin * panel.width;
-          enter_weights(weights, panel, piece, {destination, panel.width, point_stride});
-        }
-      });
+Memory Winograd<T>::transform_weights(const Weights<T>& weights, int64_t taps) const {
+  Memory transformed(weight_bytes());
+  const int64_t pieces = ceil_div(channels_.panel_depth(), piece_depth_);
+  parallel_ranges(std::ssize(channels_.panels()) * pieces, double(weight_bytes()) / 16,
+                  [&](Range tasks) {
+                    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+                      const GroupPanel& panel = channels_.panels()[task / pieces];
+                      const Range piece = split(panel.depth, pieces, task % pieces);
+                      enter_weights(weights, taps, panel, piece,
+                                    stored(transformed.data<T>(), panel).from(piece.begin, 0));
+                    }
+                  });
   return transformed;
 }
 
 template <class T>
-void Winograd<T>::multiply(const Block& a, Range depth, const Block& b, const Block& c,
-                           int64_t tiles, int64_t columns) const {
+auto Winograd<T>::stored(const T* transformed, const GroupPanel& panel) const -> Block {
+  return {
+      const_cast<T*>(transformed) + panel.packed * tiles_.outer_taps() * channels_.panel_depth(),
+      panel.width, stored_stride(), panel.depth * panel.width};
+}
+
+template <class T>
+void Winograd<T>::multiply_points(Product<T> product, const Block& a, const Block& b,
+                                  const Block& c) const {
+  product.b_step = b.pitch;
+  product.c_rows = {.step = c.pitch};
   for (int64_t point = 0; point < points_; ++point) {
-    multiply_in_blocks<T>(kernels_.of<T>().multiply,
-                          {.rows = tiles,
-                           .columns = columns,
-                           .depth = depth.size(),
-                           .a = a.data + point * a.point_stride + depth.begin,
-                           .a_rows = {.step = a.pitch},
-                           .b = b.data + point * b.point_stride,
-                           .b_step = b.pitch,
-                           .c = c.data + point * c.point_stride,
-                           .c_rows = {.step = c.pitch},
-                           .accumulate = depth.begin > 0});
+    product.a = a.data + point * a.point_stride;
+    product.b = b.data + point * b.point_stride;
+    product.c = c.data + point * c.point_stride;
+    multiply_in_blocks(kernels_.of<T>().multiply, product);
   }
 }
 
 template <class T>
-bool Winograd<T>::sweep(const T* source, const Weights<T>& weights, const T* transformed,
-                        const T* bias, T* output) const {
-  const int64_t depth = channels_.depth();
-  const int64_t widest = channels_.panels().back().width;
-  const int64_t most_tiles = round_up(ceil_div(tiles_, blocks_), 6);
-  const int64_t blocks = ceil_div(tiles_, most_tiles);
-  const int64_t slabs =
-      std::min(std::ssize(channels_.panels()),
-               blocks >= 4 * threads_ ? 1 : threads_ / std::gcd(blocks, threads_));
+bool Winograd<T>::sweep_block(const Job& job, Range tiles, Panels slab, const Workspace& workspace,
+                              Lookahead& lookahead) const {
+  const Range channels = channels_.sources_of(slab);
+  enter_source(job.source, tiles, channels, workspace);
+  bool is_finite = true;
+  for (Panels bundle; !slab.empty(); slab = slab.subspan(bundle.size())) {
+    bundle = first_bundle(slab);
+    const int64_t first = bundle.front().first;
+    for (const GroupPanel& panel : bundle) {
+      const int64_t step = job.transformed ? panel.depth : piece_depth_;
+      for (int64_t start = 0; start < panel.depth; start += step) {
+        const Range piece{start, std::min(start + step, panel.depth)};
+        const Block weights =
+            job.transformed ? stored(job.transformed, panel)
+                            : Block{workspace.weights.data, panel.width,
+                                    workspace.weights.point_stride, piece.size() * panel.width};
+        if (!job.transformed) {
+          enter_weights(job.weights, job.taps, panel, piece, weights);
+        }
+        multiply_points({.rows = tiles.size(),
+                         .columns = panel.columns,
+                         .segments = tiles_.outer_taps(),
+                         .depth = piece.size(),
+                         .a_rows = {.step = workspace.sources.pitch},
+                         .a_segments = {.step = workspace.sources.tap_stride},
+                         .b_segments = {.step = weights.tap_stride},
+                         .accumulate = start > 0,
+                         .lookahead = &lookahead},
+                        workspace.sources.from(0, panel.source - channels.begin + start), weights,
+                        workspace.outputs.from(0, panel.first - first));
+      }
+    }
+    const int64_t columns = bundle.back().first + bundle.back().columns - first;
+    tiles_.for_each_output(
+        tiles, job.output + first, channels_.outputs(), [&](int64_t row, WinogradTile<T> tile) {
+          tile.bias = job.bias ? job.bias + first : nullptr;
+          is_finite &=
+              transforms_.leave_output(workspace.outputs.from(row, 0).holding(tile, columns));
+        });
+  }
+  return is_finite;
+}
+
+template <class T>
+bool Winograd<T>::run(const Job& job) const {
+  // Weights that are not in cache stream past each block of tiles, which should then be long.
+  const int64_t wanted = !job.transformed                   ? tiles_.count()
+                         : weight_bytes() <= kCachedWeights ? 24
+                                                            : 48;
+  const int64_t most_tiles =
+      round_up(ceil_div(tiles_.count(), ceil_div(tiles_.count(), wanted)), 6);
+  const int64_t blocks = ceil_div(tiles_.count(), most_tiles);
+  const int64_t threads = threads_for(work_);
+  const int64_t panels = std::ssize(channels_.panels());
+  const int64_t slabs = std::clamp(blocks >= 4 * threads ? 1 : threads / std::gcd(blocks, threads),
+                                   channels_.fewest_slabs(), panels);
+  const bool slabs_are_inner = channels_.groups() > 1;
   std::atomic<bool> is_finite = true;
 
-  parallel_ranges(slabs * blocks, threads_ > 1 ? 1e9 : 0, [&](Range tasks) {
-    const int64_t pitch = friendly_pitch(depth, sizeof(T));
-    const Scratch<T> source_memory(points_ * Block::stride_for(most_tiles, pitch));
-    const Scratch<T> sum_memory(points_ * Block::stride_for(most_tiles, widest));
-    const Scratch<T> piece_memory(transformed ? 0
-                                              : points_ * Block::stride_for(kDepthPiece, widest));
-    const Block sources{source_memory.data(), pitch, Block::stride_for(most_tiles, pitch)};
-    const Block sums{sum_memory.data(), widest, Block::stride_for(most_tiles, widest)};
-
+  parallel_ranges(slabs * blocks, work_, [&](Range tasks) {
+    const Workspace workspace(*this, most_tiles, slabs);
+    Lookahead lookahead;
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      const int64_t first = task % blocks * most_tiles;
-      const Range tiles{first, std::min(first + most_tiles, tiles_)};
-      enter_source(source, tiles, sources);
-      for (const Channels::GroupPanel& panel : channels_.slab(slabs, task / blocks)) {
-        if (transformed) {
-          const Block stored{const_cast<T*>(transformed) + panel.packed * depth, panel.width,
-                             Block::stride_for(depth, channels_.packed_width())};
-          multiply(sources, {0, depth}, stored, sums, tiles.size(), panel.width);
-        }
-        for (int64_t start = 0; !transformed && start < depth; start += kDepthPiece) {
-          const Range piece{start, std::min(start + kDepthPiece, depth)};
-          const Block fresh{piece_memory.data(), panel.width,
-                            Block::stride_for(kDepthPiece, widest)};
-          enter_weights(weights, panel, piece, fresh);
-          multiply(sources, piece, fresh, sums, tiles.size(), panel.width);
-        }
-        for (int64_t index = 0; index < tiles.size(); ++index) {
-          WinogradTile<T> tile =
-              locate(first + index, false, output + panel.first, channels_.outputs());
-          tile.transformed = sums.data + index * sums.pitch;
-          tile.point_stride = sums.point_stride;
-          tile.channels = panel.columns;
-          tile.bias = bias ? bias + panel.first : nullptr;
-          if (!transforms_.leave_output(tile)) {
-            is_finite = false;
-          }
-        }
+      const int64_t first = (slabs_are_inner ? task / slabs : task % blocks) * most_tiles;
+      const Range tiles{first, std::min(first + most_tiles, tiles_.count())};
+      if (slabs_are_inner ? task % slabs == 0 : slabs == 1) {
+        lookahead = look_at({tiles.end, tiles.end + most_tiles}, job.source, job.output,
+                            panels * points_ * most_tiles / 8);
+      }
+      if (!sweep_block(job, tiles,
+                       channels_.slab(slabs, slabs_are_inner ? task % slabs : task / blocks),
+                       workspace, lookahead)) {
+        is_finite = false;
       }
     }
   });
   return is_finite;
 }
 
+template <class T>
+bool Winograd<T>::leave_weights(const Block& piece, const GroupPanel& panel, int64_t outer_tap,
+                                Range rows, const Product<T>& sum) const {
+  const int64_t outputs = channels_.outputs();
+  const int size = variant_.sizes().taps;
+  const int64_t columns = panel.columns / (panel.depth / channels_.depth());
+  bool is_finite = true;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    // Of a merged panel, only the columns of this row's own group are real.
+    const int64_t column = row / channels_.depth() * columns;
+    const int64_t tap = row % channels_.depth() * sweep_.taps() + tiles_.first_tap(outer_tap);
+    WinogradTile<T> square{sum.c + tap * outputs + panel.first + column,
+                           size * outputs,
+                           outputs,
+                           0,
+                           variant_.axes == 2 ? size : 1,
+                           0,
+                           size};
+    square.accumulate = sum.accumulate;
+    is_finite &=
+        transforms_.leave_weights(piece.from(row - rows.begin, column).holding(square, columns));
+  }
+  return is_finite;
+}
+
 // Each block of tiles leaves Winograd's domain at once, piece by piece, so the large transformed
-// gradient never exists as a whole.
+// gradient never exists as a whole. `sum` brings the gradient, and whether to add to it.
+template <class T>
+bool Winograd<T>::add_block(const T* x, const T* dy, Range tiles, Panels slab,
+                            const Workspace& workspace, Product<T> sum) const {
+  const Range channels = channels_.sources_of(slab);
+  enter_source(x, tiles, channels, workspace);
+  bool is_finite = true;
+  for (Panels bundle; !slab.empty(); slab = slab.subspan(bundle.size())) {
+    bundle = first_bundle(slab);
+    const int64_t first = bundle.front().first;
+    const int64_t columns = bundle.back().first + bundle.back().columns - first;
+    tiles_.for_each_output(
+        tiles, dy + first, channels_.outputs(), [&](int64_t row, const WinogradTile<T>& tile) {
+          transforms_.enter_output(workspace.outputs.from(row, 0).holding(tile, columns));
+        });
+    for (const GroupPanel& panel : bundle) {
+      for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
+        for (int64_t start = 0; start < panel.depth; start += piece_depth_) {
+          const Range rows{start, std::min(start + piece_depth_, panel.depth)};
+          const int64_t source =
+              tap * workspace.sources.tap_stride + panel.source - channels.begin + start;
+          multiply_points({.rows = rows.size(),
+                           .columns = panel.columns,
+                           .depth = tiles.size(),
+                           .a_rows = {.step = 1},
+                           .a_step = workspace.sources.pitch,
+                           .lookahead = sum.lookahead},
+                          workspace.sources.from(0, source),
+                          workspace.outputs.from(0, panel.first - first), workspace.weights);
+          is_finite &= leave_weights(workspace.weights, panel, tap, rows, sum);
+        }
+      }
+    }
+  }
+  return is_finite;
+}
+
 template <class T>
 bool Winograd<T>::filter_gradient(const T* x, const T* dy, T* dw) const {
-  const int64_t depth = channels_.depth();
-  const int64_t outputs = channels_.outputs();
-  const int64_t widest = channels_.panels().back().width;
-  const int64_t slabs = filter_slabs(channels_, sweep_.taps(), threads_);
-  const int64_t copies = threads_ / std::gcd(slabs, threads_);
-  const int64_t blocks = std::min(tiles_, round_up(ceil_div(tiles_, env("WG", 48)), copies));
-  const int64_t most_tiles = ceil_div(tiles_, blocks);
+  const int64_t threads = threads_for(work_);
+  const Slabs slabs = filter_slabs(channels_, sweep_.taps(), threads);
+  const int64_t wanted = 64 * std::max<int64_t>(36 / points_ / tiles_.outer_taps(), 1);
+  const int64_t blocks =
+      std::min(tiles_.count(), round_up(ceil_div(tiles_.count(), wanted), threads / slabs.parts));
+  const int64_t size = channels_.depth() * sweep_.taps() * channels_.outputs();
+  const int64_t calls = std::ssize(channels_.panels()) / slabs.parts * points_ *
+                        tiles_.outer_taps() * ceil_div(channels_.panel_depth(), 8);
   std::atomic<bool> is_finite = true;
 
   sum_in_parallel<T>(
-      kernels_, threads_, slabs, blocks, dw, depth * sweep_.taps() * outputs,
-      [&](int64_t slab, Range own, T* sum) {
-        const int64_t pitch = friendly_pitch(depth, sizeof(T));
-        const Scratch<T> source_memory(points_ * Block::stride_for(most_tiles, pitch));
-        const Scratch<T> dy_memory(points_ * Block::stride_for(most_tiles, widest));
-        const Scratch<T> piece_memory(points_ * Block::stride_for(kDepthPiece, widest));
-        const Block sources{source_memory.data(), pitch, Block::stride_for(most_tiles, pitch)};
-        const Block gradients{dy_memory.data(), widest, Block::stride_for(most_tiles, widest)};
-        const Block piece{piece_memory.data(), widest, Block::stride_for(kDepthPiece, widest)};
-
-        for (int64_t block = own.begin; block < own.end; ++block) {
-          const Range tiles = split(tiles_, blocks, block);
-          enter_source(x, tiles, sources);
-          for (const Channels::GroupPanel& panel : channels_.slab(slabs, slab)) {
-            for (int64_t index = 0; index < tiles.size(); ++index) {
-              WinogradTile<T> tile = locate(tiles.begin + index, false, dy + panel.first, outputs);
-              tile.transformed = gradients.data + index * gradients.pitch;
-              tile.point_stride = gradients.point_stride;
-              tile.channels = panel.columns;
-              transforms_.enter_output(tile);
-            }
-            for (int64_t start = 0; start < depth; start += kDepthPiece) {
-              const int64_t rows = std::min(kDepthPiece, depth - start);
-              for (int64_t point = 0; point < points_; ++point) {
-                kernels_.of<T>().multiply({.rows = rows,
-                                           .columns = panel.width,
-                                           .depth = tiles.size(),
-                                           .a = sources.data + point * sources.point_stride + start,
-                                           .a_rows = {.step = 1},
-                                           .a_step = sources.pitch,
-                                           .b = gradients.data + point * gradients.point_stride,
-                                           .b_step = gradients.pitch,
-                                           .c = piece.data + point * piece.point_stride,
-                                           .c_rows = {.step = piece.pitch}});
-              }
-              for (int64_t row = 0; row < rows; ++row) {
-                T* taps = sum + (start + row) * sweep_.taps() * outputs + panel.first;
-                if (!transforms_.leave_weights({taps, shape_.taps * outputs, outputs, 0,
-                                                shape_.taps, 0, shape_.taps,
-                                                piece.data + row * piece.pitch, piece.point_stride,
-                                                panel.columns, nullptr, block > own.begin})) {
-                  is_finite = false;
-                }
-              }
+      kernels_, threads, slabs, blocks, dw, size, [&](Range own_slabs, Range own_blocks, T* sum) {
+        const Workspace workspace(*this, ceil_div(tiles_.count(), blocks), slabs.count);
+        for (int64_t block = own_blocks.begin; block < own_blocks.end; ++block) {
+          Lookahead lookahead = look_at(split(tiles_.count(), blocks, block + 1), x, dy, calls);
+          for (int64_t slab = own_slabs.begin; slab < own_slabs.end; ++slab) {
+            if (!add_block(
+                    x, dy, split(tiles_.count(), blocks, block), channels_.slab(slabs.count, slab),
+                    workspace,
+                    {.c = sum, .accumulate = block > own_blocks.begin, .lookahead = &lookahead})) {
+              is_finite = false;
             }
           }
         }

@@ -109,8 +109,10 @@ class Lattice {
       if (!emit(frame)) {
         return std::numeric_limits<double>::quiet_NaN();
       }
-      advance<true>(
-          frame, [&](int64_t index, Wide<T>, Wide<T> alpha) { alphas(frame).set(index, alpha); });
+      advance<true>(frame, [&](int64_t index, Wide<T> label, Wide<T> blank) {
+        label_alphas(frame).set(index, label);
+        blank_alphas(frame).set(index, blank);
+      });
     }
     const Wide<T> total = blanks(current_).one(labels_).plus(labels(current_).one(labels_ - 1));
     if (total.exponent.first() == -kInfinity<T>) {
@@ -133,8 +135,11 @@ class Lattice {
   Row<T> labels(int side) const { return row(3 + 4 * side); }
   Row<T> blanks(int side) const { return row(5 + 4 * side); }
   // The blank's emission follows the labels'. Without a gradient, one frame's rows serve all.
-  Row<T> emissions(int64_t frame) const { return row(11 + (sample_.gradient ? 4 * frame : 0)); }
-  Row<T> alphas(int64_t frame) const { return {emissions(frame).data + 2 * pitch_, pitch_}; }
+  Row<T> emissions(int64_t frame) const { return row(11 + (sample_.gradient ? 6 * frame : 0)); }
+  Row<T> label_alphas(int64_t frame) const { return {emissions(frame).data + 2 * pitch_, pitch_}; }
+  Row<T> blank_alphas(int64_t frame) const { return {emissions(frame).data + 4 * pitch_, pitch_}; }
+  // Which emission has most of the frame's probability, or -1. It is kept in the row's margin.
+  T& confident_emission(int64_t frame) const { return emissions(frame).data[-1]; }
 
   void start_at_blank(int64_t position) {
     for (int64_t pair = 3; pair < 11; pair += 2) {
@@ -178,11 +183,18 @@ class Lattice {
     for (int64_t index = 0; index <= labels_; index += kLanes<T>) {
       emissions(frame).set(index, Wide<T>::exp(load(gathered + index) - largest, factor));
     }
+    confident_emission(frame) = -1;
+    for (int64_t index = labels_; factor > T(0.5) && index >= 0; --index) {
+      if (gathered[index] == largest) {
+        confident_emission(frame) = static_cast<T>(index);
+        break;
+      }
+    }
     return factor > 0;
   }
 
-  // Moves all states on by one frame, in either direction. Shows `visit` each vector of labels
-  // before and after its emission.
+  // Moves all states on by one frame, in either direction. Shows `visit` each vector of labels and
+  // of blanks: going forward with this frame's emission, and going back without it.
   template <bool Forward, class Visit>
   GPUOPS_INLINE void advance(int64_t frame, Visit visit) {
     const Row<T> label_row = labels(current_);
@@ -200,36 +212,52 @@ class Lattice {
                              neighbour.exponent + load(skip_penalty() + index + !Forward)};
       Wide<T> reaching = label.plus(Forward ? blank : blank_row.get(index + 1), skipping);
       reaching.exponent += load(label_penalty() + index);
+      const Wide<T> reaching_blank = blank.plus(Forward ? neighbour : label);
       const Wide<T> next = (reaching * emitted.get(index)).normalized();
+      const Wide<T> next_blank = (reaching_blank * blank_emission).normalized();
       next_labels.set(index, next);
-      next_blanks.set(index,
-                      (blank.plus(Forward ? neighbour : label) * blank_emission).normalized());
-      visit(index, reaching, next);
+      next_blanks.set(index, next_blank);
+      visit(index, Forward ? next : reaching, Forward ? next_blank : reaching_blank);
     }
   }
 
   // Walks back, and takes from the gradient the share of paths that pass through each class.
   void subtract_occupancy(Wide<T> total) {
     const V inverse = T(1) / total.mantissa;
+    const auto share_of = [&](Wide<T> paths) {
+      // Only exponents too large to be exact can exceed the total's.
+      paths.exponent = xsimd::min(paths.exponent, total.exponent + T(4));
+      const V share = xsimd::min(paths.in_units_of(total.exponent) * inverse, V(1));
+      return xsimd::select(share < V(T(0x1p-70)), V(0), share);
+    };
     T* shares = buffer();
     start_at_blank(labels_);
     for (int64_t frame = sample_.frames - 1; frame >= 0; --frame) {
-      V all_labels(0);
-      advance<false>(frame, [&](int64_t index, Wide<T> beta, Wide<T>) {
-        Wide<T> paths = alphas(frame).get(index) * beta;
-        // Only exponents too large to be exact can exceed the total's.
-        paths.exponent = xsimd::min(paths.exponent, total.exponent + T(4));
-        const V share = xsimd::min(paths.in_units_of(total.exponent) * inverse, V(1));
-        const V kept = xsimd::select(share < V(T(0x1p-70)), V(0), share);
-        store(shares + index, kept);
-        all_labels += kept;
+      V all_blanks(0);
+      advance<false>(frame, [&](int64_t index, Wide<T> label, Wide<T> blank) {
+        store(shares + index, share_of(label_alphas(frame).get(index) * label));
+        all_blanks += share_of(blank_alphas(frame).get(index) * blank);
       });
       T* gradient = sample_.gradient + frame * sample_.gradient_step;
       for (int64_t index = 0; index < labels_; ++index) {
         gradient[sample_.labels[index]] -= shares[index];
       }
-      gradient[sample_.blank] -= 1 - xsimd::reduce_add(all_labels);
+      gradient[sample_.blank] -= xsimd::reduce_add(all_blanks);
+      if (const auto index = static_cast<int64_t>(confident_emission(frame)); index >= 0) {
+        mend(gradient, index < labels_ ? sample_.labels[index] : sample_.blank);
+      }
     }
+  }
+
+  // A confident class's term is a difference of two numbers near 1. A frame's terms sum to 0, and
+  // the others, being small, give it with all its digits.
+  void mend(T* gradient, int64_t confident) const {
+    gradient[confident] = 0;
+    V others(0);
+    for_each_vector<T>(sample_.classes, [&](int64_t index, auto access) {
+      others += access.load(gradient + index);
+    });
+    gradient[confident] = -xsimd::reduce_add(others);
   }
 
   const CtcSample<T> sample_;

@@ -9,20 +9,53 @@ namespace {
 using Integers = Vector<int64_t>;
 using Bits = Vector<uint64_t>;
 
-// xsimd computes exp(b log |a|); the special cases of C's pow are added here.
+// xsimd's overflows a little early.
+template <class T>
+GPUOPS_INLINE Vector<T> exponential(Vector<T> x) {
+  const auto is_large = x > Vector<T>(80);
+  return xsimd::exp(xsimd::select(is_large, x - T(1), x)) *
+         xsimd::select(is_large, Vector<T>(std::numbers::e_v<T>), Vector<T>(1));
+}
+
+// xsimd's is wrong for subnormal doubles.
+template <class T>
+GPUOPS_INLINE Vector<T> logarithm(Vector<T> x) {
+  const auto is_tiny = x < Vector<T>(std::numeric_limits<T>::min());
+  return xsimd::log(xsimd::select(is_tiny, x * T(0x1p64), x)) -
+         xsimd::select(is_tiny, Vector<T>(64 * std::numbers::ln2_v<T>), Vector<T>(0));
+}
+
+// For whole exponents from 0 to 15, so that 5 ** 3 is 125 exactly.
+template <class T>
+Vector<T> small_power(Vector<T> base, Vector<T> exponent) {
+  Vector<T> result(1);
+  for (T bit = 8; bit >= 1; bit /= 2) {
+    const auto is_set = exponent >= Vector<T>(bit);
+    result = xsimd::select(is_set, result * result * base, result * result);
+    exponent = xsimd::select(is_set, exponent - bit, exponent);
+  }
+  return result;
+}
+
+// exp(b log |a|), with the special cases of C's pow.
 template <class T>
 Vector<T> power(Vector<T> a, Vector<T> b) {
   using V = Vector<T>;
+  const auto is_small = (xsimd::trunc(b) == b) & (b >= V(0)) & (b < V(16));
+  const auto is_root = (b == V(0.5)) & (a > V(0));
+  const V exact = xsimd::select(is_root, xsimd::sqrt(a), small_power(a, b));
+  if (xsimd::all(is_small | is_root)) {
+    return exact;
+  }
   const V size = xsimd::abs(a);
-  const V logarithm = xsimd::select(size == V(kInfinity<T>), size, xsimd::log(size));
-  V result = xsimd::exp(b * logarithm);
+  V result = exponential(b * xsimd::select(size == V(kInfinity<T>), size, logarithm(size)));
   const auto is_whole = xsimd::trunc(b) == b;
   const auto is_odd = is_whole & (xsimd::trunc(b * T(0.5)) != b * T(0.5));
   result = xsimd::select(size == V(1), xsimd::select(b == b, V(1), b), result);
   result = xsimd::select(is_odd, xsimd::copysign(result, a), result);
   const auto is_complex = (a < V(0)) & (a > V(-kInfinity<T>)) & ~is_whole;
   result = xsimd::select(is_complex, V(std::numeric_limits<T>::quiet_NaN()), result);
-  return xsimd::select((b == V(0)) | (a == V(1)), V(1), result);
+  return xsimd::select(is_small | is_root, exact, xsimd::select(a == V(1), a, result));
 }
 
 // A negative exponent gives the whole part, as in PyTorch.
@@ -68,8 +101,8 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
   if constexpr (F == Abs) { return xsimd::abs(a); }
   if constexpr (F == Relu) { return relu_grad(a, a); }
   if constexpr (F == Round) { return xsimd::nearbyint(a); }
-  if constexpr (F == Exp) { return xsimd::exp(a); }
-  if constexpr (F == Log) { return xsimd::log(a); }
+  if constexpr (F == Exp) { return exponential(a); }
+  if constexpr (F == Log) { return logarithm(a); }
   if constexpr (F == Sqrt) { return xsimd::sqrt(a); }
   if constexpr (F == Sigmoid) { return sigmoid(a); }
   if constexpr (F == Tanh) { return xsimd::tanh(a); }
@@ -103,6 +136,74 @@ void map(const MapArgument* arguments, void* result, int64_t count) {
     };
     access.store(static_cast<T*>(result) + index, evaluate<F>(read(a), read(b), read(c)));
   });
+}
+
+template <Function F, int Carried, int Vectors, class T, class Access>
+GPUOPS_INLINE void run_link(const Link& link, int64_t start, Access access,
+                            Vector<T> (&carry)[Vectors]) {
+  if constexpr (is_chainable(F) && Carried < arity(F)) {
+    const auto source = [&](int index) {
+      return static_cast<const T*>(link.arguments[index].data) +
+             (start & link.arguments[index].mask);
+    };
+    const T* const sources[3] = {source(0), source(arity(F) > 1 ? 1 : 0), source(arity(F) - 1)};
+    GPUOPS_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const auto read = [&](int index) {
+        return index == Carried ? carry[vector] : access.load(sources[index] + vector * kLanes<T>);
+      };
+      carry[vector] = evaluate<F>(read(0), read(1), read(2));
+    }
+  }
+}
+
+// Takes a few vectors through all links. One jump for each link is spread over all of them.
+template <int Vectors, class T, class Access>
+GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, int64_t start, Access access) {
+  Vector<T> carry[Vectors] = {};
+  for (const Link* link = links; link != links + length; ++link) {
+    if (link->carried < 0) {
+      const T* first =
+          static_cast<const T*>(link->arguments[0].data) + (start & link->arguments[0].mask);
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        carry[vector] = access.load(first + vector * kLanes<T>);
+      }
+    }
+    const int code = 3 * static_cast<int>(link->function) + (link->carried < 0 ? 0 : link->carried);
+    // The compiler turns these comparisons into a jump table.
+    [&]<int... Code>(std::integer_sequence<int, Code...>) {
+      static_cast<void>(((code == Code && (run_link<static_cast<Function>(Code / 3), Code % 3>(
+                                               *link, start, access, carry),
+                                           true)) ||
+                         ...));
+    }(std::make_integer_sequence<int, 3 * kFunctionCount>());
+    if (T* result = static_cast<T*>(link->result)) {
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        access.store(result + start + vector * kLanes<T>, carry[vector]);
+      }
+    }
+  }
+}
+
+template <class T>
+void chain(const Link* links, int64_t length, int64_t count, Lookahead& lookahead) {
+  constexpr int kMany = kRegisters / 2;
+  constexpr int kFew = 3;
+  static_assert(kMany * kLanes<T> <= kChainBlock);
+  int64_t start = 0;
+  for (; start + kMany * kLanes<T> <= count; start += kMany * kLanes<T>) {
+    lookahead.advance();
+    run_links<kMany, T>(links, length, start, Whole());
+  }
+  for (; start + kFew * kLanes<T> <= count; start += kFew * kLanes<T>) {
+    lookahead.advance();
+    run_links<kFew, T>(links, length, start, Whole());
+  }
+  for (; start < count; start += kLanes<T>) {
+    run_links<1, T>(links, length, start, Part{smaller(kLanes<T>, count - start)});
+  }
 }
 
 template <Reduction R, class T>
@@ -189,6 +290,8 @@ void add_elementwise(Kernels& kernels) {
   add<float>(kernels, DType::Float32);
   add<double>(kernels, DType::Float64);
   add<int64_t>(kernels, DType::Int64);
+  kernels.chain[kLaneOf<float>] = chain<float>;
+  kernels.chain[kLaneOf<double>] = chain<double>;
 }
 
 }  // namespace gpuops::cpu::GPUOPS_ISA

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "backends/cpu/simd/lookahead.h"
 #include "core/dtype.h"
 #include "ops/cell.h"
 #include "ops/function.h"
@@ -58,6 +59,8 @@ struct Product {
   const float* multipliers = nullptr;
   int32_t zero_point = 0;
   int32_t lowest = 0;
+
+  Lookahead* lookahead = nullptr;  // Advanced once for each tile of 6 or 8 rows.
 };
 
 template <class T>
@@ -81,6 +84,21 @@ struct MapArgument {
   const void* data;
   int64_t mask;
 };
+
+// One of a run of cheap functions, whose results pass from one to the next in registers. An
+// argument with a mask of 0 has kChainBlock equal elements.
+struct Link {
+  Function function;
+  int carried;  // Which argument is the result of the link before, or -1.
+  MapArgument arguments[3];
+  void* result;  // Null if only the next link needs it.
+};
+inline constexpr int64_t kChainBlock = 256;
+
+constexpr bool is_chainable(Function function) {
+  return function == Function::Divide ||
+         (!needs_floats(function) && function != Function::Power && function != Function::Hash);
+}
 
 // Folds a dense tile into `totals`, which has one entry for each row and column that is kept.
 struct Fold {
@@ -152,7 +170,7 @@ constexpr int64_t ctc_pitch(int64_t labels) {
   return (labels / 16 + 2) * 16;
 }
 constexpr int64_t ctc_workspace(int64_t frames, int64_t labels, bool with_gradient) {
-  return ctc_pitch(labels) * (12 + 4 * (with_gradient ? frames : 1));
+  return ctc_pitch(labels) * (12 + 6 * (with_gradient ? frames : 1));
 }
 
 // Moves one tile into Winograd's domain or out of it, for `channels` adjacent channels. Of the
@@ -173,7 +191,7 @@ struct WinogradTile {
   bool accumulate = false;
 };
 
-// F(outputs x outputs, taps x taps).
+// F(outputs, taps) along each axis.
 struct WinogradShape {
   int outputs;
   int taps;
@@ -197,7 +215,7 @@ template <class T>
 struct FloatKernels {
   Multiply<T> multiply;
   Multiply<T> multiply_diagonal;
-  WinogradKernels<T> winograd[kWinogradShapeCount];
+  WinogradKernels<T> winograd[2][kWinogradShapeCount];  // Along one axis, and along two.
   void (*max_pool)(const PoolRun<T>&);
   void (*max_pool_grad)(const PoolRun<T>&);
   void (*cell_forward[kCellCount])(const CellStep<T>&);
@@ -235,6 +253,8 @@ struct Kernels {
   void (*convert[kDTypeCount][kDTypeCount])(const void* from, void* to, int64_t count);
   void (*map[kLaneTypes][kFunctionCount])(const MapArgument* arguments, void* result,
                                           int64_t count);
+  void (*chain[kLaneTypes])(const Link* links, int64_t length, int64_t count,
+                            Lookahead&);     // Floats only.
   void (*fold[kLaneTypes][2])(const Fold&);  // By Reduction.
   FloatKernels<float> float32;
   FloatKernels<double> float64;

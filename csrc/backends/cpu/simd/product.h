@@ -19,6 +19,9 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
   const Part last{product.columns - (Vectors - 1) * lanes};
 
   for (; tiles > 0; --tiles, first_row += Rows) {
+    if (product.lookahead) {
+      product.lookahead->advance();
+    }
     const T* a[Rows];
     Vector<T> sums[Rows][Vectors];
     GPUOPS_UNROLL

@@ -11,8 +11,10 @@
 #ifdef _MSC_VER
 #define GPUOPS_INLINE __forceinline
 #define GPUOPS_UNROLL
+#define GPUOPS_FLATTEN
 #else
 #define GPUOPS_INLINE inline __attribute__((always_inline))
+#define GPUOPS_FLATTEN __attribute__((flatten))
 #define GPUOPS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
@@ -119,7 +121,7 @@ GPUOPS_INLINE void store(T* destination, Vector<T> value) {
 
 // Calls `body(index, access)` for each vector of `count` elements. `access` is a Whole or a Part.
 template <class T, class Body>
-GPUOPS_INLINE void for_each_vector(int64_t count, Body body) {
+GPUOPS_INLINE GPUOPS_FLATTEN void for_each_vector(int64_t count, Body body) {
   int64_t index = 0;
   for (; index + kLanes<T> <= count; index += kLanes<T>) {
     body(index, Whole());

@@ -112,7 +112,7 @@ GPUOPS_INLINE void contract(const Vector<T>* in, Vector<T>* out) {
   for (int column = 0; column < M.columns; ++column) {
     Sum<T> sum;
     sum.add(M.at[0][column], in[0]);
-    sum.add(M.at[M.rows - 1][column], in[M.rows - 1]);
+    sum.add(M.rows > 1 ? M.at[M.rows - 1][column] : 0, in[M.rows - 1]);
     GPUOPS_UNROLL
     for (int row = 1; row < M.rows - 1; row += 2) {
       sum.add(M.at[row][column], column % 2 ? in[row] - in[row + 1] : in[row] + in[row + 1]);
@@ -121,11 +121,15 @@ GPUOPS_INLINE void contract(const Vector<T>* in, Vector<T>* out) {
   }
 }
 
-template <const Matrix& M, bool Clipped, class T, class Access>
+// Leaves the rows of a tile as they are, for a transform along one axis.
+constexpr Matrix kIdentity{1, 1, {{1}}};
+
+// Rows go through R, and columns through M.
+template <const Matrix& R, const Matrix& M, bool Clipped, class T, class Access>
 GPUOPS_INLINE void enter_vector(const WinogradTile<T>& tile, int64_t channel, Access access) {
-  Vector<T> half[M.columns][M.rows];
+  Vector<T> half[R.columns][M.rows];
   GPUOPS_UNROLL
-  for (int row = 0; row < M.columns; ++row) {
+  for (int row = 0; row < R.columns; ++row) {
     const bool row_exists = row >= tile.first_row && row < tile.end_row;
     const int64_t start = channel + (row - tile.first_row) * tile.row_stride;
     Vector<T> line[M.columns];
@@ -141,53 +145,53 @@ GPUOPS_INLINE void enter_vector(const WinogradTile<T>& tile, int64_t channel, Ac
   T* destination = tile.transformed + channel;
   GPUOPS_UNROLL
   for (int column = 0; column < M.rows; ++column) {
-    Vector<T> line[M.columns];
-    Vector<T> result[M.rows];
+    Vector<T> line[R.columns];
+    Vector<T> result[R.rows];
     GPUOPS_UNROLL
-    for (int row = 0; row < M.columns; ++row) {
+    for (int row = 0; row < R.columns; ++row) {
       line[row] = half[row][column];
     }
-    expand<M>(line, result);
+    expand<R>(line, result);
     GPUOPS_UNROLL
-    for (int row = 0; row < M.rows; ++row, destination += tile.point_stride) {
+    for (int row = 0; row < R.rows; ++row, destination += tile.point_stride) {
       store(destination, result[row]);
     }
   }
 }
 
-template <const Matrix& M, class T>
+template <const Matrix& R, const Matrix& M, class T>
 void enter(const WinogradTile<T>& job) {
   const WinogradTile<T> tile = job;  // A copy, which the stores cannot be thought to change.
-  const bool is_whole = tile.end_row - tile.first_row == M.columns &&
+  const bool is_whole = tile.end_row - tile.first_row == R.columns &&
                         tile.end_column - tile.first_column == M.columns;
   int64_t channel = 0;
   for (; is_whole && channel + kLanes<T> <= tile.channels; channel += kLanes<T>) {
-    enter_vector<M, false>(tile, channel, Whole());
+    enter_vector<R, M, false>(tile, channel, Whole());
   }
   for (; channel < tile.channels; channel += kLanes<T>) {
-    enter_vector<M, true>(tile, channel, Part{smaller(kLanes<T>, tile.channels - channel)});
+    enter_vector<R, M, true>(tile, channel, Part{smaller(kLanes<T>, tile.channels - channel)});
   }
 }
 
-template <const Matrix& M, class T>
-bool leave(const WinogradTile<T>& job) {
+template <const Matrix& R, const Matrix& M, class T>
+GPUOPS_FLATTEN bool leave(const WinogradTile<T>& job) {
   const WinogradTile<T> tile = job;
   Vector<T> poison(0);  // Stays 0 unless it meets an infinity or NaN.
   for_each_vector<T>(tile.channels, [&](int64_t channel, auto access) {
-    Vector<T> half[M.rows][M.columns];
+    Vector<T> half[M.rows][R.columns];
     const T* source = tile.transformed + channel;
     GPUOPS_UNROLL
     for (int column = 0; column < M.rows; ++column) {
-      Vector<T> line[M.rows];
+      Vector<T> line[R.rows];
       GPUOPS_UNROLL
-      for (int row = 0; row < M.rows; ++row, source += tile.point_stride) {
+      for (int row = 0; row < R.rows; ++row, source += tile.point_stride) {
         line[row] = load(source);
       }
-      contract<M>(line, half[column]);
+      contract<R>(line, half[column]);
     }
     const Vector<T> bias = tile.bias ? access.load(tile.bias + channel) : Vector<T>(0);
     GPUOPS_UNROLL
-    for (int row = 0; row < M.columns; ++row) {
+    for (int row = 0; row < R.columns; ++row) {
       Vector<T> line[M.rows];
       Vector<T> result[M.columns];
       GPUOPS_UNROLL
@@ -214,8 +218,14 @@ template <class T>
 void add(FloatKernels<T>& kernels) {
   for_each_constant<kWinogradShapeCount>([&](auto shape) {
     using M = Matrices<shape()>;
-    kernels.winograd[shape()] = {enter<M::kInput, T>, enter<M::kWeights, T>, enter<M::kOutput, T>,
-                                 leave<M::kOutput, T>, leave<M::kWeights, T>};
+    kernels.winograd[0][shape()] = {
+        enter<kIdentity, M::kInput, T>, enter<kIdentity, M::kWeights, T>,
+        enter<kIdentity, M::kOutput, T>, leave<kIdentity, M::kOutput, T>,
+        leave<kIdentity, M::kWeights, T>};
+    kernels.winograd[1][shape()] = {
+        enter<M::kInput, M::kInput, T>, enter<M::kWeights, M::kWeights, T>,
+        enter<M::kOutput, M::kOutput, T>, leave<M::kOutput, M::kOutput, T>,
+        leave<M::kWeights, M::kWeights, T>};
   });
 }
 

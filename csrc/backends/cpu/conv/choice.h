@@ -1,0 +1,34 @@
+// The convolution algorithms, where each applies, and what each is estimated to cost.
+#pragma once
+
+#include "backends/cpu/conv/tiles.h"
+#include "ops/conv.h"
+
+namespace gpuops::cpu {
+
+// One direction of a convolution, as sweeps.
+struct ConvProblem {
+  explicit ConvProblem(const ops::Conv& op);
+
+  bool is_data;
+  bool is_filter;
+  Sweep forward;
+  std::vector<Sweep> sweeps;
+  int64_t groups;
+  int64_t depth;    // Source channels in a group.
+  int64_t columns;  // Result channels in a group.
+};
+
+struct ConvAlgorithm {
+  enum class Kind { ImplicitGemm, Depthwise, Winograd, PixelBlocks };
+
+  std::string name;
+  Kind kind;
+  double cost;  // In vector multiply-adds.
+  WinogradVariant variant{};
+};
+
+// Cheapest first.
+std::vector<ConvAlgorithm> conv_candidates(const ConvProblem& problem, int64_t lanes);
+
+}  // namespace gpuops::cpu

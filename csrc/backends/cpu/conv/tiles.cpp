@@ -1,0 +1,74 @@
+#include "backends/cpu/conv/tiles.h"
+
+namespace gpuops::cpu {
+
+using Axis = Sweep::Axis;
+
+bool WinogradVariant::applies_to(const Sweep& sweep) const {
+  return std::all_of(sweep.axes.end() - axes, sweep.axes.end(), [&](const Axis& axis) {
+    return axis.stride == 1 && axis.taps == sizes().taps;
+  });
+}
+
+Dims WinogradVariant::grid(const Sweep& sweep) const {
+  Dims counts = sweep.all(&Axis::outputs);
+  for (int index = Sweep::kAxes - axes; index < Sweep::kAxes; ++index) {
+    // Whole runs of `dilation` interleaved tiles, and as many as start in what is left.
+    const int64_t dilation = sweep.axes[index].dilation;
+    const int64_t run = dilation * sizes().outputs;
+    counts[index] = counts[index] / run * dilation + std::min(counts[index] % run, dilation);
+  }
+  return counts;
+}
+
+Tiles::Tiles(WinogradVariant variant, const Sweep& sweep)
+    : sweep_(sweep), grid_(variant.grid(sweep)) {
+  const Dims source_strides = Layout::row_major({DType::Bool, sweep.all(&Axis::inputs)}).strides;
+  Dims outer_taps;
+  for (int index = 0; index < Sweep::kAxes; ++index) {
+    const Axis& axis = sweep.axes[index];
+    const bool is_tiled = index >= Sweep::kAxes - variant.axes;
+    const int64_t step = is_tiled ? axis.dilation : 1;
+    const int64_t outputs = is_tiled ? variant.sizes().outputs : 1;
+    const auto clip = [&](int64_t start, int64_t cells, int64_t size, int64_t stride) {
+      const int64_t first = std::min(ceil_div(std::max<int64_t>(-start, 0), step), cells);
+      const int64_t end =
+          std::clamp(ceil_div(std::max<int64_t>(size - start, 0), step), first, cells);
+      return Span{first < end ? (start + first * step) * stride : 0, int(first), int(end)};
+    };
+    outer_taps.push_back(is_tiled ? 1 : axis.taps);
+    for (int64_t tap = 0; tap < outer_taps.back(); ++tap) {
+      for (int64_t tile = 0; tile < grid_[index]; ++tile) {
+        const int64_t output = tile / step * step * outputs + tile % step;
+        sources_[index].push_back(clip(output * axis.stride + tap * axis.dilation - axis.before,
+                                       is_tiled ? variant.sizes().points() : 1, axis.inputs,
+                                       source_strides[index]));
+        if (tap == 0) {
+          outputs_[index].push_back(clip(output, outputs, axis.outputs, axis.output_stride));
+        }
+      }
+    }
+    source_steps_.push_back(step * source_strides[index]);
+    output_steps_.push_back(step * axis.output_stride);
+  }
+  for (Span& image : outputs_[0]) {
+    image.offset += sweep.first_output;
+  }
+  for_each_index(outer_taps, [&](const Dims& tap) { outer_taps_.push_back(tap); });
+}
+
+int64_t Tiles::first_tap(int64_t outer_tap) const {
+  return sweep_.first_tap + dot(outer_taps_[outer_tap], sweep_.all(&Axis::tap_stride));
+}
+
+Range Tiles::share_of(Range range, int64_t pixels) const {
+  // Tiles advance through memory a whole row of them at a time.
+  const int64_t unit = sweep_.axes[2].outputs > 1 ? grid_.back() : 1;
+  const auto pixel = [&](int64_t tile) {
+    return static_cast<int64_t>(double(pixels) * double(std::min(round_up(tile, unit), count())) /
+                                double(count()));
+  };
+  return {pixel(range.begin), pixel(range.end)};
+}
+
+}  // namespace gpuops::cpu
