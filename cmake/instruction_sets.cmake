@@ -37,10 +37,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   add_instruction_set(neon)
   add_instruction_set(neon_dot DOT_PRODUCTS GNU -march=armv8.2-a+dotprod)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma
+  set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c
                    -mprefer-vector-width=512)
   add_instruction_set(sse)
-  add_instruction_set(avx2 GNU -mavx2 -mfma MSVC /arch:AVX2 /D__FMA__)
+  add_instruction_set(avx2 GNU -mavx2 -mfma -mf16c MSVC /arch:AVX2 /D__FMA__)
   add_instruction_set(avx512 GNU ${avx512_flags} MSVC /arch:AVX512)
   add_instruction_set(avx512_vnni DOT_PRODUCTS GNU ${avx512_flags} -mavx512vnni MSVC /arch:AVX512)
 else()

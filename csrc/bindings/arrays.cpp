@@ -108,7 +108,8 @@ Value convert(py::handle object, Closures closures) {
         "it is being differentiated on another thread, and its gradient would be lost on this one");
     return value;
   }
-  if (!current_closure || closures == Closures::Ignore) {
+  if (!current_closure || closures == Closures::Ignore || PyFloat_CheckExact(object.ptr()) ||
+      PyLong_CheckExact(object.ptr())) {
     return read(object);
   }
   const py::object source = traced_number_class.attr("capture")(object);

@@ -26,6 +26,8 @@ class Arithmetic:
         self.values = list(arguments)  # In the call that was traced.
         self._steps: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
         self.guards: dict[int, Any] = {}  # What some of the values have to be.
+        # Those of the graph's inputs. 2 ** -n is an int for some n and a float for others.
+        self.types: dict[int, type] = {}
 
     def apply(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> "TracedNumber":
         if any(type(each) is TracedNumber and each.arithmetic is not self for each in operands):
@@ -43,7 +45,7 @@ class Arithmetic:
             if len(values) in self.guards and value != self.guards[len(values)]:
                 return None
             values.append(value)
-        return values
+        return values if all(type(values[at]) is kind for at, kind in self.types.items()) else None
 
 
 def is_traced(operand: object) -> bool:
@@ -113,7 +115,7 @@ class TracedNumber:
     def capture(obj: Any) -> Any:
         """What a later call must read to get this operand of an op. The native module asks."""
         if isinstance(obj, TracedNumber):
-            _lift(type, obj).fix()  # 2 ** -n is an int for some n and a float for others.
+            obj.arithmetic.types[obj.index] = type(obj.value)
         elif isinstance(obj, list | tuple):
             leaves, structure = flatten(obj)
             if any(isinstance(leaf, TracedNumber) for leaf in leaves):

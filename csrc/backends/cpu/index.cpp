@@ -66,9 +66,13 @@ void plan_gather(Planner& planner) {
   planner.add_step("copy slices", [=](const Frame& frame) {
     const int64_t* positions = frame.at<int64_t>(indices);
     parallel_ranges(to.outer * to.length, work, [&](Range range) {
+      std::byte* result = frame.at(y);
       const std::byte* block = frame.at(x) + range.begin / to.length * x.shape[axis] * bytes;
       for (int64_t slice = range.begin, position = slice % to.length; slice < range.end; ++slice) {
-        std::memcpy(frame.at(y) + slice * bytes, block + positions[position] * bytes, bytes);
+        // With a constant size, the copy of a single element is one move.
+        std::byte* to_slice = result + slice * bytes;
+        const std::byte* from = block + positions[position] * bytes;
+        bytes == 4 ? std::memcpy(to_slice, from, 4) : std::memcpy(to_slice, from, bytes);
         if (++position == to.length) {
           position = 0;
           block += x.shape[axis] * bytes;

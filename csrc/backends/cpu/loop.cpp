@@ -23,12 +23,27 @@ int first_reduced_array(const TileProgram& program, size_t input_count) {
 }
 
 // Walk 0 of the result is no array and only sets the order, so array i has walk i + 1.
-Tiling tile_in_order(const std::vector<Operand>& arrays, const Dims& order, int reduced_array) {
+Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arrays,
+                     const Dims& order, int reduced_array) {
   std::vector<Dims> strides{Layout::dense(arrays[0], order).strides};
   for (const Operand& array : arrays) {
     strides.push_back(array.strides);
   }
-  return Tiling(arrays[0].shape, strides, kTileSize, reduced_array < 0 ? -1 : reduced_array + 1);
+  const auto tile = [&](int64_t size) {
+    return Tiling(arrays[0].shape, strides, size, reduced_array < 0 ? -1 : reduced_array + 1);
+  };
+  // One loop from memory to memory has no buffers to keep in cache, and runs better in long tiles.
+  if (program.instructions.size() + (reduced_array >= 0) == 1 && program.outputs.size() == 1) {
+    Tiling tiling = tile(8 * kTileSize);
+    bool is_direct = true;
+    for (int array = 0; array < std::ssize(arrays); ++array) {
+      is_direct = is_direct && (array == reduced_array || tiling.is_dense(array + 1));
+    }
+    if (is_direct) {
+      return tiling;
+    }
+  }
+  return tile(kTileSize);
 }
 
 Number identity_of(Reduction reduction, DType dtype) {
@@ -201,7 +216,7 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
       arrays_(std::move(arrays)),
       input_count_(arrays_.size() - program_.outputs.size()),
       reduced_array_(first_reduced_array(program_, input_count_)),
-      tiling_(tile_in_order(arrays_, order, reduced_array_)),
+      tiling_(tile_in_order(program_, arrays_, order, reduced_array_)),
       chunk_strides_(program_.outputs.size()),
       work_(double(arrays_[0].size()) * program_.cost / double(kernels.lanes<float>())) {
   assign_homes();
@@ -219,8 +234,9 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
     (is_reduced ? reduced_tiles_ : kept_tiles_) *= tiling_.grid()[axis];
   }
   constexpr int64_t kEnoughTasks = 64;
+  const int64_t fewest = tiling_.tile_rows() * tiling_.tile_columns() > 2 * kTileSize ? 4 : 32;
   chunks_ = ceil_div(reduced_tiles_,
-                     std::clamp<int64_t>(reduced_tiles_ * kept_tiles_ / kEnoughTasks, 32, 256));
+                     std::clamp<int64_t>(reduced_tiles_ * kept_tiles_ / kEnoughTasks, fewest, 256));
 }
 
 int64_t Loop::add_buffer() {

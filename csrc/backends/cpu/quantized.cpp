@@ -2,7 +2,8 @@
 //
 // The micro-kernel sees 32-bit words. With dot-product instructions and symmetric weights a word is
 // four bytes, and the input's zero point is corrected for through the bias. Otherwise both zero
-// points are subtracted as the bytes are widened to 16 bits, two to a word.
+// points are subtracted as the bytes are widened to 16 bits, two to a word. A depthwise layer
+// keeps its input as bytes and has one weight to a word.
 #include "ops/quantized.h"
 
 #include <cstring>
@@ -33,11 +34,11 @@ class WordKernel {
              int per_word, bool reads_in_place)
       : kernels_(kernels),
         per_word_(per_word),
-        widen_(kernels.quantized.widen[2 - std::countr_zero(unsigned(per_word))]),
+
         taps_(sweep.taps()),
         depth_(w_shape[1]),
         channels_(kernels, groups, ceil_div(depth_, per_word), w_shape[0] / groups, sizeof(int32_t),
-                  per_word == 1 ? Channels::Narrow::Diagonal : Channels::Narrow::Waste),
+                  per_word == 1 ? Channels::Narrow::DiagonalBytes : Channels::Narrow::Waste),
         sweep_(sweep, channels_, taps_, sizeof(int32_t), kernels.lanes<int32_t>(),
                !reads_in_place) {}
 
@@ -48,13 +49,14 @@ class WordKernel {
     std::vector<uint32_t> sums(zero_points.size());
     for (int64_t output = 0; output < channels_.outputs(); ++output) {
       int32_t* own = &words[output * row];
-      widen_runs({w + output * taps_ * depth_, own, depth_, flip, zero_points[output]}, taps_,
-                 depth_, channels_.depth());
-      const auto* bytes = reinterpret_cast<const int8_t*>(own);
-      sums[output] = per_word_ == 4 ? std::accumulate(bytes, bytes + 4 * row, uint32_t{0}) : 0;
-    }
-    for (size_t index = 0; per_word_ == 1 && index < words.size(); ++index) {
-      words[index] &= 0xffff;  // The upper half multiplies the input's sign bits.
+      widen_runs({w + output * taps_ * depth_, own, depth_, flip, zero_points[output]}, per_word_,
+                 taps_, depth_, channels_.depth());
+      if (per_word_ == 4) {
+        const auto* bytes = reinterpret_cast<const int8_t*>(own);
+        sums[output] = std::accumulate(bytes, bytes + 4 * row, uint32_t{0});
+      } else if (per_word_ == 1) {
+        sums[output] = std::accumulate(own, own + row, uint32_t{0});
+      }
     }
     const int64_t group_stride = channels_.outputs() / channels_.groups() * row;
     return {
@@ -66,7 +68,9 @@ class WordKernel {
   void run(const uint8_t* x, uint8_t flip, int32_t zero_point, const PackedWeights& weights,
            Product<int32_t> output) const {
     const QuantizedKernels& kernels = kernels_.quantized;
-    const int32_t shift = per_word_ < 4 ? zero_point : kernels.quads_are_unsigned ? 0 : 128;
+    const int32_t shift = per_word_ == 2                                 ? zero_point
+                          : per_word_ == 1 || kernels.quads_are_unsigned ? 0
+                                                                         : 128;
     const auto left_over = static_cast<uint32_t>(zero_point - shift);
     const Scratch<int32_t> bias(channels_.outputs());
     for (int64_t index = 0; index < channels_.outputs(); ++index) {
@@ -78,16 +82,24 @@ class WordKernel {
     const int64_t words = channels_.depth();
     const int64_t groups = channels_.groups();
     const auto copy = [&](Range pixels, Range some, int32_t* to, int64_t pitch) {
-      const uint8_t* from = x + (pixels.begin * groups + some.begin / words) * depth_;
-      const int64_t own_groups = some.size() / words;
-      if (depth_ % per_word_ == 0) {
-        widen_runs({from, to, own_groups * depth_, flip, shift}, pixels.size(), groups * depth_,
-                   pitch);
-        return;
-      }
-      for (int64_t group = 0; group < own_groups; ++group) {
-        widen_runs({from + group * depth_, to + group * words, depth_, flip, shift}, pixels.size(),
-                   groups * depth_, pitch);
+      const uint8_t* from = x + pixels.begin * groups * depth_;
+      const auto widen = [&](int64_t first, int64_t count, int32_t* destination) {
+        widen_runs({.source = from + first,
+                    .destination = destination,
+                    .count = count,
+                    .flip = flip,
+                    .shift = shift,
+                    .overfills = true},
+                   per_word_ == 2 ? 2 : 4, pixels.size(), groups * depth_, pitch);
+      };
+      if (per_word_ == 1) {
+        widen(4 * some.begin, std::min(4 * some.end, groups) - 4 * some.begin, to);
+      } else if (depth_ % per_word_ == 0) {
+        widen(some.begin * per_word_, some.size() * per_word_, to);
+      } else {
+        for (int64_t word = some.begin; word < some.end; word += words) {
+          widen(word / words * depth_, depth_, to + word - some.begin);
+        }
       }
     };
     const auto padding = static_cast<int32_t>((left_over & 0xff) * 0x01010101u);
@@ -103,20 +115,21 @@ class WordKernel {
  private:
   // Widens `runs` runs like `first`. What fills up a run's last word does not matter in the input,
   // because the weights have zeros there.
-  void widen_runs(Widen first, int64_t runs, int64_t source_step, int64_t words_step) const {
-    if (first.count == source_step && first.count == words_step * per_word_) {
+  void widen_runs(Widen first, int per_word, int64_t runs, int64_t source_step,
+                  int64_t words_step) const {
+    if (first.count == source_step && first.count == words_step * per_word) {
       first.count *= runs;
       runs = 1;
     }
     first.runs = runs;
     first.source_step = source_step;
-    first.destination_step = words_step * per_word_;
-    widen_(first);
+    first.destination_step = words_step * per_word;
+    kernels_.quantized.widen[2 - std::countr_zero(unsigned(per_word))](first);
   }
 
   const Kernels& kernels_;
   int per_word_;
-  void (*widen_)(const Widen&);
+
   int64_t taps_;
   int64_t depth_;  // In bytes.
   Channels channels_;

@@ -11,8 +11,8 @@ Channels::Channels(const Kernels& kernels, int64_t groups, int64_t depth, int64_
       element_bytes_(element_bytes),
       narrow_(narrow) {
   const auto add = [&](const Panel& panel, int64_t group, int64_t panel_depth) {
-    panels_.push_back(
-        {panel, group, group * depth, panel_depth, panels_.empty() ? 0 : packed_width()});
+    panels_.push_back({panel, group, source_elements(group * depth), panel_depth,
+                       panels_.empty() ? 0 : packed_width()});
   };
   if (is_depthwise()) {
     for (const Panel& panel : make_panels(kernels, groups, element_bytes)) {
@@ -44,7 +44,8 @@ std::span<const Channels::GroupPanel> Channels::slab(int64_t slabs, int64_t inde
 
 Range Channels::sources_of(std::span<const GroupPanel> slab) const {
   return {slab.front().source,
-          slab.back().source + (is_depthwise() ? slab.back().columns : slab.back().depth)};
+          slab.back().source +
+              (is_depthwise() ? source_elements(slab.back().columns) : slab.back().depth)};
 }
 
 int64_t Channels::staged_pitch(int64_t slabs) const {
@@ -52,7 +53,8 @@ int64_t Channels::staged_pitch(int64_t slabs) const {
   for (int64_t index = 0; index < slabs; ++index) {
     widest = std::max(widest, sources_of(slab(slabs, index)).size());
   }
-  return is_depthwise() ? round_up(widest, kernels_.vector_bytes / element_bytes_) : widest;
+  return is_depthwise() ? round_up(widest, source_elements(kernels_.vector_bytes / element_bytes_))
+                        : widest;
 }
 
 }  // namespace gpuops::cpu

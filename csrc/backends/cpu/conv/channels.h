@@ -21,9 +21,10 @@ class Channels {
  public:
   // What a panel does when groups are narrower than a vector.
   enum class Narrow {
-    Waste,     // Takes one group, and leaves lanes idle.
-    Diagonal,  // Takes many groups of one channel, for the micro-kernel's diagonal form.
-    Merge,     // Takes a vector's worth, as one group with zeros among its weights.
+    Waste,          // Takes one group, and leaves lanes idle.
+    Diagonal,       // Takes many groups of one channel, for the micro-kernel's diagonal form.
+    DiagonalBytes,  // The same, where four source channels share an element.
+    Merge,          // Takes a vector's worth, as one group with zeros among its weights.
   };
 
   struct GroupPanel : Panel {  // `first` counts all output channels.
@@ -37,11 +38,13 @@ class Channels {
   Channels(const Kernels& kernels, int64_t groups, int64_t depth, int64_t columns,
            int64_t element_bytes, Narrow narrow);
 
-  bool is_depthwise() const { return narrow_ == Narrow::Diagonal; }
+  bool is_depthwise() const {
+    return narrow_ == Narrow::Diagonal || narrow_ == Narrow::DiagonalBytes;
+  }
   int64_t groups() const { return groups_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  int64_t sources() const { return groups_ * depth_; }
+  int64_t sources() const { return source_elements(groups_ * depth_); }
   int64_t outputs() const { return groups_ * columns_; }
   int64_t panel_depth() const { return panels_.front().depth; }  // The largest.
   int64_t packed_width() const { return panels_.back().packed + panels_.back().width; }
@@ -63,6 +66,10 @@ class Channels {
   Memory pack_all(const Weights<T>& weights, int64_t taps) const;
 
  private:
+  int64_t source_elements(int64_t channels) const {
+    return narrow_ == Narrow::DiagonalBytes ? ceil_div(channels, 4) : channels;
+  }
+
   const Kernels& kernels_;
   int64_t groups_;
   int64_t depth_;

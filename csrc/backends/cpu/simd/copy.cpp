@@ -183,12 +183,38 @@ void copy(const TileCopy& job) {
   }
 }
 
+// Converts as many whole vectors as the processor has an instruction for, and returns how far it
+// got.
+template <class From, class To>
+int64_t convert_vectors(const From*, To*, int64_t) {
+  return 0;
+}
+
+#if XSIMD_WITH_AVX2
+int64_t convert_vectors(const Float16* source, float* destination, int64_t count) {
+  for (int64_t index = 0; index + 8 <= count; index += 8) {
+    _mm256_storeu_ps(
+        destination + index,
+        _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + index))));
+  }
+  return count / 8 * 8;
+}
+
+int64_t convert_vectors(const float* source, Float16* destination, int64_t count) {
+  for (int64_t index = 0; index + 8 <= count; index += 8) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(destination + index),
+                     _mm256_cvtps_ph(_mm256_loadu_ps(source + index), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return count / 8 * 8;
+}
+#endif
+
 // The compiler vectorises this loop.
 template <class From, class To>
 void convert(const void* from, void* to, int64_t count) {
   const From* __restrict source = static_cast<const From*>(from);
   To* __restrict destination = static_cast<To*>(to);
-  for (int64_t index = 0; index < count; ++index) {
+  for (int64_t index = convert_vectors(source, destination, count); index < count; ++index) {
     destination[index] = convert_element<To>(source[index]);
   }
 }

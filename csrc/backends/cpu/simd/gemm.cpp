@@ -4,6 +4,13 @@
 namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
+struct Diagonal {
+  template <class T>
+  static GPUOPS_INLINE Vector<T> read(const T* a, int64_t column) {
+    return load(a + column);
+  }
+};
+
 template <class T, class Reader>
 struct Floats : Reader {
   static GPUOPS_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> sum) {

@@ -96,7 +96,8 @@ struct Link {
 inline constexpr int64_t kChainBlock = 256;
 
 constexpr bool is_chainable(Function function) {
-  return function == Function::Divide ||
+  return function == Function::Divide || function == Function::Round ||
+         function == Function::Sqrt ||
          (!needs_floats(function) && function != Function::Power && function != Function::Hash);
 }
 
@@ -224,7 +225,7 @@ struct FloatKernels {
 };
 
 // 8-bit convolution works on 32-bit words of several channels. Bytes become the parts of a word as
-// (byte ^ flip) - shift.
+// (byte ^ flip) - shift. Where the parts are bytes, the shift is 0 or 128.
 struct Widen {
   const uint8_t* source;
   void* destination;
@@ -234,11 +235,12 @@ struct Widen {
   int64_t runs = 1;  // Of `count` bytes each.
   int64_t source_step = 0;
   int64_t destination_step = 0;  // In parts.
+  bool overfills = false;        // Whether the rest of a run's last word may be written to.
 };
 
 struct QuantizedKernels {
   Multiply<int32_t> multiply_pairs;     // Words of two int16.
-  Multiply<int32_t> multiply_diagonal;  // Words of one value, which fits in an int16.
+  Multiply<int32_t> multiply_diagonal;  // One byte of a for each column, and one int16 in b.
   Multiply<int32_t> multiply_quads;     // Words of four bytes, signed in b. May be null.
   bool quads_are_unsigned;              // In a.
   void (*widen[3])(const Widen&);       // To parts of 1, 2 and 4 bytes.

@@ -56,6 +56,7 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
       } while (--left > 0);
     }
 
+    // Added afterwards: if the sums start from it, GCC no longer keeps integer ones in registers.
     if (product.bias) {
       GPUOPS_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
@@ -121,20 +122,13 @@ void multiply(const Product<T>& product) {
   });
 }
 
-// The two ways to read a.
+// The usual way to read a: one element for all columns.
 struct Dense {
   template <class T>
   static GPUOPS_INLINE Vector<T> read(const T* a, int64_t /*column*/) {
     T value;
     std::memcpy(&value, a, sizeof value);  // Words of bytes may lie at any address.
     return Vector<T>(value);
-  }
-};
-
-struct Diagonal {
-  template <class T>
-  static GPUOPS_INLINE Vector<T> read(const T* a, int64_t column) {
-    return load(a + column);
   }
 };
 

@@ -56,6 +56,23 @@ struct Requantize {
   float lowest;
 };
 
+// Each column has one unsigned byte of a, which becomes the low half of its word.
+struct DiagonalBytes {
+  static GPUOPS_INLINE Words read(const int32_t* a, int64_t column) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(a) + column;
+#if XSIMD_WITH_AVX512BW
+    return _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)));
+#elif XSIMD_WITH_AVX2
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
+#else
+    const auto all =
+        xsimd::bitwise_cast<uint8_t>(Dense::read(reinterpret_cast<const int32_t*>(bytes), 0));
+    const auto halves = xsimd::bitwise_cast<uint16_t>(xsimd::zip_lo(all, Vector<uint8_t>(0)));
+    return xsimd::bitwise_cast<int32_t>(xsimd::zip_lo(halves, Vector<uint16_t>(0)));
+#endif
+  }
+};
+
 template <class Reader>
 struct Pairs : Reader {
   using Writer = Requantize;
@@ -96,7 +113,19 @@ struct Quads : Dense {
 template <class Piece>
 void widen(const Widen& given) {
   const Widen job = given;  // A copy, which the stores cannot be thought to change.
-  for (int64_t run = 0; run < job.runs; ++run) {
+  int64_t run = 0;
+  // A pixel of three channels goes as a whole word, whose last byte is the next pixel's.
+  if (sizeof(Piece) == 1 && job.count == 3 && job.overfills) {
+    const uint32_t flips = static_cast<uint8_t>(job.flip ^ job.shift) * 0x01010101u;
+    for (; run + 1 < job.runs; ++run) {
+      uint32_t word;
+      std::memcpy(&word, job.source + run * job.source_step, sizeof word);
+      word ^= flips;
+      std::memcpy(static_cast<Piece*>(job.destination) + run * job.destination_step, &word,
+                  sizeof word);
+    }
+  }
+  for (; run < job.runs; ++run) {
     const uint8_t* __restrict source = job.source + run * job.source_step;
     Piece* __restrict destination =
         static_cast<Piece*>(job.destination) + run * job.destination_step;
@@ -111,7 +140,7 @@ void widen(const Widen& given) {
 void add_quantized(Kernels& kernels) {
   QuantizedKernels& quantized = kernels.quantized;
   quantized.multiply_pairs = multiply<Pairs<Dense>>;
-  quantized.multiply_diagonal = multiply<Pairs<Diagonal>>;
+  quantized.multiply_diagonal = multiply<Pairs<DiagonalBytes>>;
 #ifdef GPUOPS_DOT_PRODUCTS
   quantized.multiply_quads = multiply<Quads>;
   quantized.quads_are_unsigned = !XSIMD_WITH_NEON64;
