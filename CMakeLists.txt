@@ -26,7 +26,7 @@ if(MSVC)
   add_compile_options(/W3 /bigobj)
 else()
   # Without contraction, a result does not depend on which multiplications the compiler fuses.
-  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off
                       $<$<CONFIG:Release>:-O2>)
 endif()
 

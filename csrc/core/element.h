@@ -54,7 +54,8 @@ To convert_element(From value) {
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     using Wide = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
     constexpr From limit = -static_cast<From>(std::numeric_limits<Wide>::min());
-    Wide wide = static_cast<Wide>((value >= -limit) & (value < limit) ? value : From{0});
+    const bool fits = (value >= -limit) & (value < limit);
+    Wide wide = static_cast<Wide>(fits ? value : From{0});
     wide = value >= limit ? std::numeric_limits<Wide>::max() : wide;
     wide = value < -limit ? std::numeric_limits<Wide>::min() : wide;
     return static_cast<To>(wide);

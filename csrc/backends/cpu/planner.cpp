@@ -120,7 +120,7 @@ void Planner::set_output(size_t index, const Operand& operand) {
 Operand Planner::constant(Number value, DType dtype) {
   plan_->storages.push_back(
       {Storage::Kind::Constant, size_of(dtype), std::ssize(plan_->constants)});
-  std::byte bytes[sizeof(int64_t)] alignas(int64_t) = {};
+  alignas(int64_t) std::byte bytes[sizeof(int64_t)] = {};
   write_number(value, dtype, bytes);
   plan_->constants.push_back(std::bit_cast<int64_t>(bytes));
   return {{{dtype, {}}, {}}, static_cast<int>(plan_->storages.size()) - 1};

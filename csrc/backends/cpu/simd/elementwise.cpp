@@ -227,20 +227,25 @@ struct Folder {
                                       : xsimd::reduce_max(value);
   }
 
-  // Four chains hide the latency of each step.
+  // Four chains hide the latency of each step, and short ones keep rounding errors small.
   template <class Access>
   static GPUOPS_INLINE V strided(Access access, const T* source, int64_t count, int64_t stride) {
-    V chains[4] = {identity(), identity(), identity(), identity()};
-    for (; count >= 4; count -= 4) {
-      GPUOPS_UNROLL
-      for (int chain = 0; chain < 4; ++chain, source += stride) {
-        chains[chain] = combine(chains[chain], access.load(source));
+    constexpr int64_t kLongestChain = 32;
+    V total = identity();
+    while (count >= 4) {
+      V chains[4] = {identity(), identity(), identity(), identity()};
+      for (int64_t left = smaller(count / 4, kLongestChain); left > 0; --left, count -= 4) {
+        GPUOPS_UNROLL
+        for (int chain = 0; chain < 4; ++chain, source += stride) {
+          chains[chain] = combine(chains[chain], access.load(source));
+        }
       }
+      total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
     }
     for (; count > 0; --count, source += stride) {
-      chains[0] = combine(chains[0], access.load(source));
+      total = combine(total, access.load(source));
     }
-    return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+    return total;
   }
 
   static GPUOPS_INLINE void into_one(const T* source, int64_t count, T* total) {

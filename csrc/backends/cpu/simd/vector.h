@@ -18,6 +18,27 @@
 #define GPUOPS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
+#if XSIMD_WITH_NEON64
+// For floats, xsimd 14 keeps 32-bit Arm's approximations, which are inexact and give NaN for
+// infinities. These also serve its own functions, such as tanh.
+namespace xsimd::kernel {
+
+template <>
+inline batch<float, neon64> div<neon64>(const batch<float, neon64>& a,
+                                        const batch<float, neon64>& b,
+                                        requires_arch<neon>) noexcept {
+  return vdivq_f32(a, b);
+}
+
+template <>
+inline batch<float, neon64> sqrt<neon64>(const batch<float, neon64>& x,
+                                         requires_arch<neon>) noexcept {
+  return vsqrtq_f32(x);
+}
+
+}  // namespace xsimd::kernel
+#endif
+
 namespace gpuops::cpu::GPUOPS_ISA {
 
 #if XSIMD_WITH_AVX512BW
