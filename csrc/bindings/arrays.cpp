@@ -168,10 +168,7 @@ py::object to_python(const Value& value) {
 }
 
 py::object to_numpy(const Tensor& tensor) {
-  Dims strides = tensor.strides;
-  for (int64_t& stride : strides) {
-    stride *= size_of(tensor.dtype);
-  }
+  const Dims strides = tensor.strides.times(size_of(tensor.dtype));
   using Owner = std::shared_ptr<Buffer>;
   const py::capsule owner(new Owner(tensor.buffer), nullptr, [](PyObject* capsule) {
     delete static_cast<Owner*>(PyCapsule_GetPointer(capsule, nullptr));

@@ -24,6 +24,14 @@ Dims Dims::with(int64_t index, int64_t value) const {
   return result;
 }
 
+Dims Dims::times(int64_t factor) const {
+  Dims result = *this;
+  for (int64_t& value : result) {
+    value *= factor;
+  }
+  return result;
+}
+
 Dims Dims::select(const Dims& axes) const {
   Dims result;
   for (int64_t axis : axes) {

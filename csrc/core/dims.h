@@ -48,6 +48,7 @@ class Dims {
   Dims first(int count) const { return {begin(), begin() + count}; }
   Dims from(int index) const { return {begin() + index, end()}; }
   Dims with(int64_t index, int64_t value) const;
+  Dims times(int64_t factor) const;
   // Element i of the result is element `axes[i]` of this.
   Dims select(const Dims& axes) const;
 

@@ -98,6 +98,10 @@ Layout Layout::broadcast_to(const Dims& new_shape) const {
   return result;
 }
 
+Dims row_major_strides(const Dims& shape) {
+  return Layout::row_major({DType::Bool, shape}).strides;
+}
+
 Dims channels_last(int rank) {
   Dims order = Dims::range(rank);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());

@@ -40,6 +40,7 @@ struct Layout : TensorType {
   Layout broadcast_to(const Dims& new_shape) const;
 };
 
+Dims row_major_strides(const Dims& shape);
 // (0, 2, 3, ..., 1).
 Dims channels_last(int rank);
 // Refuses a shape so large that arithmetic on its size could overflow.

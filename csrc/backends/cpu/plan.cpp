@@ -1,5 +1,6 @@
-#include "backends/cpu/memory.h"
 #include "backends/cpu/plan.h"
+
+#include "backends/cpu/memory.h"
 
 namespace gpuops::cpu {
 

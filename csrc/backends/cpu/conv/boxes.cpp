@@ -38,11 +38,8 @@ Boxes::Boxes(const Sweep& sweep, int64_t pixels_per_box, int64_t pitch, int64_t 
     grid_.push_back(ceil_div(sweep.axes[axis].outputs, shape_[axis]));
     window_.push_back(sweep.axes[axis].window(shape_[axis]));
   }
-  source_strides_ = Layout::row_major({DType::Bool, sweep.all(&Sweep::Axis::inputs)}).strides;
-  read_strides_ = pitch ? Layout::row_major({DType::Bool, window_}).strides : source_strides_;
-  for (int64_t& stride : read_strides_) {
-    stride *= pitch ? pitch : channels;
-  }
+  source_strides_ = row_major_strides(sweep.all(&Sweep::Axis::inputs));
+  read_strides_ = pitch ? row_major_strides(window_).times(pitch) : source_strides_.times(channels);
 }
 
 Boxes::Box Boxes::at(int64_t index) const {

@@ -76,8 +76,7 @@ Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& 
 }
 
 std::vector<Sweep> data_gradient_sweeps(const Sweep& forward) {
-  const Dims input_strides =
-      Layout::row_major({DType::Bool, forward.all(&Sweep::Axis::inputs)}).strides;
+  const Dims input_strides = row_major_strides(forward.all(&Sweep::Axis::inputs));
   std::array<std::vector<Phase>, Sweep::kAxes> phases;
   Dims counts;
   for (int axis = 0; axis < Sweep::kAxes; ++axis) {

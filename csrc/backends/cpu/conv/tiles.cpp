@@ -23,7 +23,7 @@ Dims WinogradVariant::grid(const Sweep& sweep) const {
 
 Tiles::Tiles(WinogradVariant variant, const Sweep& sweep)
     : sweep_(sweep), grid_(variant.grid(sweep)) {
-  const Dims source_strides = Layout::row_major({DType::Bool, sweep.all(&Axis::inputs)}).strides;
+  const Dims source_strides = row_major_strides(sweep.all(&Axis::inputs));
   Dims outer_taps;
   for (int index = 0; index < Sweep::kAxes; ++index) {
     const Axis& axis = sweep.axes[index];

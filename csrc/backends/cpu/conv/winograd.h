@@ -5,7 +5,7 @@
 // the caller then computes directly.
 #pragma once
 
-#include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/filter.h"
 #include "backends/cpu/conv/tiles.h"
 
 namespace gpuops::cpu {

@@ -1,0 +1,147 @@
+#include "backends/cpu/conv/filter.h"
+
+#include <numeric>
+
+namespace gpuops::cpu {
+
+using Axis = Sweep::Axis;
+
+Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads) {
+  // Threads that share out the pixels each need a whole gradient of their own, which pays only
+  // while that is small.
+  constexpr int64_t kSmallGradient = 64 << 10;
+  const bool is_small = channels.outputs() * channels.depth() * taps <= kSmallGradient;
+  const int64_t parts = is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads);
+  return {std::min(round_up(channels.fewest_slabs(), parts), std::ssize(channels.panels())), parts};
+}
+
+template <class T>
+void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64_t items, T* total,
+                     int64_t size, const std::function<void(Range, Range, T*)>& task) {
+  const int64_t across = slabs.parts;
+  const int64_t copies = std::min(items, threads / across);
+  const int64_t pitch = round_up(size, 32);
+  const Scratch<T> partials((copies - 1) * pitch);
+  parallel_for(copies * across, [&](int64_t index) {
+    const int64_t copy = index / across;
+    task(split(slabs.count, across, index % across), split(items, copies, copy),
+         copy == 0 ? total : partials.data() + (copy - 1) * pitch);
+  });
+  const auto add = kernels.map[kLaneOf<T>][static_cast<int>(Function::Add)];
+  parallel_ranges(copies > 1 ? size : 0, double(size * copies) / 8, [&](Range range) {
+    for (int64_t copy = 0; copy < copies - 1; ++copy) {
+      const MapArgument terms[] = {{total + range.begin, -1},
+                                   {partials.data() + copy * pitch + range.begin, -1}};
+      add(terms, total + range.begin, range.size());
+    }
+  });
+}
+
+namespace {
+
+// Whether rows this far apart crowd into a few cache sets.
+bool collides(int64_t pitch_bytes) {
+  return pitch_bytes % 1024 == 0;
+}
+
+Boxes filter_boxes(const Sweep& sweep, const Channels& channels, Slabs slabs, int64_t threads,
+                   int64_t element_bytes, int64_t lanes) {
+  // Each step of the inner loop moves to the next pixel, so the pitch must spread over the cache.
+  const int64_t width = channels.staged_pitch(slabs.count);
+  const bool stages =
+      collides(channels.sources() * element_bytes) || needs_staging(sweep, channels, lanes);
+  const int64_t pitch =
+      width * element_bytes % 64 == 0 ? friendly_pitch(width, element_bytes) : width;
+  const int64_t pixels = std::min(pixels_in_cache(sweep, channels, element_bytes, 256),
+                                  ceil_div(sweep.pixels() * slabs.parts, threads));
+  return {sweep, pixels, stages ? pitch : 0, channels.sources()};
+}
+
+}  // namespace
+
+DirectFilterGradient::DirectFilterGradient(const Kernels& kernels, const Sweep& sweep,
+                                           const Channels& channels, int64_t element_bytes)
+    : kernels_(kernels),
+      sweep_(sweep),
+      channels_(channels),
+      threads_(threads_for(work_of(sweep, channels, kernels.vector_bytes / element_bytes))),
+      slabs_(filter_slabs(channels, sweep.taps(), threads_)),
+      boxes_(filter_boxes(sweep, channels, slabs_, threads_, element_bytes,
+                          kernels.vector_bytes / element_bytes)) {
+  const int64_t taps = sweep.taps();
+  append_offsets(join(sweep.all(&Axis::taps), {channels.depth()}), join(boxes_.tap_steps(), {1}),
+                 source_rows_);
+  append_offsets({taps, channels.depth()}, Dims{1, taps}.times(channels.outputs()), result_rows_);
+  append_offsets(boxes_.full_shape().first(Sweep::kWidth), boxes_.output_steps(), source_lines_);
+}
+
+template <class T>
+void DirectFilterGradient::run(const T* x, const T* dy, T* dw) const {
+  const Source<T> source = plain_source(kernels_, x, channels_.sources());
+  const int64_t outputs = channels_.outputs();
+  const int64_t rows = std::ssize(source_rows_);
+  sum_in_parallel<T>(
+      kernels_, threads_, slabs_, boxes_.count(), dw, rows * outputs,
+      [&](Range slabs, Range boxes, T* sum) {
+        const Scratch<T> staged(boxes_.staged_size());
+        const Scratch<T> packed(boxes_.full_shape().product() * kernels_.panel_vectors *
+                                kernels_.lanes<T>());
+        const Image image_of_dy{dy, outputs * int64_t{sizeof(T)}};
+        const int64_t own_panels = std::ssize(channels_.panels()) * slabs.size() / slabs_.count;
+        for (int64_t index = boxes.begin; index < boxes.end; ++index) {
+          Lookahead lookahead = look_past(boxes_, sweep_, index, ceil_div(rows, 8) * own_panels,
+                                          source.image, image_of_dy);
+          for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
+            add_box(source, dy, boxes_.at(index), channels_.slab(slabs_.count, slab),
+                    {staged.data(), packed.data()},
+                    {.c = sum, .accumulate = index > boxes.begin, .lookahead = &lookahead});
+          }
+        }
+      });
+}
+
+// The rows of the product are the weights of one output channel, and its depth is the pixels.
+template <class T>
+void DirectFilterGradient::add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,
+                                   std::span<const Channels::GroupPanel> slab,
+                                   std::pair<T*, T*> scratch, Product<T> product) const {
+  const FloatKernels<T>& kernels = kernels_.of<T>();
+  const int64_t outputs = channels_.outputs();
+  const Range sources = channels_.sources_of(slab);
+  const T* a = boxes_.read(box, source, sources, scratch.first);
+  const Matrix<const T> box_dy{dy + dot(box.start, sweep_.all(&Axis::output_stride)) * outputs,
+                               outputs};
+  T* const sum = product.c;
+  product.rows = std::ssize(source_rows_);
+  product.segments = box.shape.first(Sweep::kWidth).product();
+  product.depth = box.shape.back();
+  product.a_rows = {source_rows_.data()};
+  product.a_segments = {source_lines_.data()};
+  product.a_step = boxes_.output_steps().back();
+  product.c_rows = {result_rows_.data()};
+  for (const Channels::GroupPanel& panel : slab) {
+    Matrix<const T> b = box_dy.from(0, panel.first);
+    if (panel.columns != panel.width ||
+        (collides(outputs * int64_t{sizeof(T)}) && product.rows > 32)) {
+      pack_panel<T>(kernels_, box_dy, {scratch.second, panel.width}, box.shape.product(), panel);
+      b = {scratch.second, panel.width};
+    }
+    product.columns = panel.columns;
+    product.a = a + (panel.source - sources.begin);
+    product.b = b.data;
+    product.b_segments = {.step = product.depth * b.row_stride};
+    product.b_step = b.row_stride;
+    product.c = sum + panel.first;
+    multiply_in_blocks(channels_.is_depthwise() ? kernels.multiply_diagonal : kernels.multiply,
+                       product);
+  }
+}
+
+template void DirectFilterGradient::run(const float*, const float*, float*) const;
+template void DirectFilterGradient::run(const double*, const double*, double*) const;
+template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, float*, int64_t,
+                              const std::function<void(Range, Range, float*)>&);
+template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, double*, int64_t,
+                              const std::function<void(Range, Range, double*)>&);
+
+}  // namespace gpuops::cpu

@@ -1,0 +1,49 @@
+// The weight gradient as an implicit matrix product, and how threads share any weight gradient.
+#pragma once
+
+#include "backends/cpu/conv/blocking.h"
+
+namespace gpuops::cpu {
+
+// How a weight gradient is cut along its channels.
+struct Slabs {
+  int64_t count;
+  int64_t parts;  // Runs of slabs, which different threads take.
+};
+
+Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads);
+
+// A weight gradient, as [source channel in its group][tap][output channel].
+class DirectFilterGradient {
+ public:
+  DirectFilterGradient(const Kernels& kernels, const Sweep& sweep, const Channels& channels,
+                       int64_t element_bytes);
+
+  template <class T>
+  void run(const T* x, const T* dy, T* dw) const;
+
+ private:
+  // `scratch` is for the staged x and a packed panel of dy. `product` brings c and how to write it.
+  template <class T>
+  void add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,
+               std::span<const Channels::GroupPanel> slab, std::pair<T*, T*> scratch,
+               Product<T> product) const;
+  const Kernels& kernels_;
+  Sweep sweep_;
+  const Channels& channels_;
+  int64_t threads_;
+  Slabs slabs_;
+  Boxes boxes_;
+  std::vector<int64_t> source_rows_;
+  std::vector<int64_t> result_rows_;
+  std::vector<int64_t> source_lines_;
+};
+
+// Computes a sum over `items`, such as boxes, into `total`, in `slabs` disjoint parts. Threads that
+// the slabs leave idle take ranges of the items and sum into copies, which are then added in order.
+template <class T>
+void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64_t items, T* total,
+                     int64_t size,
+                     const std::function<void(Range slabs, Range items, T* sum)>& task);
+
+}  // namespace gpuops::cpu
