@@ -80,7 +80,7 @@ class Trace:
 
         self.native = _native.Traced(flat_function, arguments.arrays)
         self._sources = self.native.sources
-        self._watch = Watch(function, self._sources)
+        self._watch = Watch(function, arguments.arrays, self._sources)
 
     def match(self, arguments: Arguments) -> "Bound | None":
         """None if the trace does not hold for this call. The signature is not checked."""
