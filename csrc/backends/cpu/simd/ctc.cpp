@@ -105,9 +105,14 @@ class Lattice {
   // Returns the loss. Writes the gradient only if that is finite.
   double run() {
     start_at_blank(0);
+    // The frames' softmaxes do not depend on each other. In a loop of their own they overlap.
+    const int64_t together = sample_.gradient ? 16 : 1;
     for (int64_t frame = 0; frame < sample_.frames; ++frame) {
-      if (!emit(frame)) {
-        return std::numeric_limits<double>::quiet_NaN();
+      for (int64_t next = frame;
+           frame % together == 0 && next < smaller(frame + together, sample_.frames); ++next) {
+        if (!emit(next)) {
+          return std::numeric_limits<double>::quiet_NaN();
+        }
       }
       advance<true>(frame, [&](int64_t index, Wide<T> label, Wide<T> blank) {
         label_alphas(frame).set(index, label);
