@@ -42,6 +42,18 @@ CONVOLUTIONS = {
     "depthwise": ((2, 83, 14, 15), (83, 1, 3, 3), dict(groups=83, padding=1)),
     "depthwise-valid": ((2, 32, 12, 9), (32, 1, 5, 5), dict(groups=32)),
     "depthwise-stride-2": ((3, 7, 21, 20), (7, 1, 7, 7), dict(groups=7, stride=2, padding=3)),
+    "depthwise-large": ((3, 48, 31, 36), (48, 1, 3, 3), dict(groups=48, padding=1)),
+    "depthwise-large-stride-2": (
+        (5, 32, 41, 40),
+        (32, 1, 3, 3),
+        dict(groups=32, stride=2, padding=1),
+    ),
+    "uneven-large": (
+        (4, 20, 50, 45),
+        (40, 20, 2, 4),
+        dict(stride=(1, 3), padding=[(1, 0), (2, 3)]),
+    ),
+    "3d-large": ((2, 17, 9, 12, 11), (24, 17, 3, 3, 2), dict(padding=1)),
     "depth-multiplier": ((2, 5, 9, 9), (15, 1, 3, 3), dict(groups=5, padding=1, dilation=2)),
     "1d-5": ((2, 20, 45), (33, 20, 5), dict(padding=2)),
     "3x3-dilated": ((2, 18, 17, 23), (20, 18, 3, 3), dict(dilation=(2, 3), padding=2)),

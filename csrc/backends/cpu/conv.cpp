@@ -29,7 +29,12 @@ class ConvKernel {
       if (problem_.is_filter) {
         filter_gradient_.emplace(kernels, sweep, channels_, sizeof(T));
       } else {
-        sweeps_.emplace_back(sweep, channels_, taps(), sizeof(T), kernels.lanes<T>(), false);
+        // Staging a small image costs less than starting on each of its borders.
+        const bool is_small = sweep.pixels() * channels_.outputs() < (1 << 15);
+        const std::vector<Sweep> parts = is_small ? std::vector<Sweep>() : unpadded_parts(sweep);
+        for (const Sweep& part : parts.empty() ? std::vector{sweep} : parts) {
+          sweeps_.emplace_back(part, channels_, taps(), sizeof(T), kernels.lanes<T>(), false);
+        }
       }
     }
     if (algorithm.kind == Kind::PixelBlocks) {

@@ -1,7 +1,7 @@
 // Cuts a sweep's outputs into boxes, each small enough for its source to stay in cache.
 //
-// The kernels have no notion of padding. Where there is some, a box's window of the source is first
-// "staged": copied to scratch memory with its padding around it.
+// The kernels have no notion of padding. Where a sweep has some, a box's window of the source is
+// first "staged": copied to scratch memory with its padding around it.
 #pragma once
 
 #include <functional>

@@ -6,19 +6,19 @@
 namespace gpuops::cpu {
 namespace {
 
-// The inputs of a forward axis at first_input, first_input + stride, ..., as the outputs of a
-// sweep over dy.
-struct Phase {
+// Some of the outputs along one axis, with the taps that they use.
+struct AxisPart {
   Sweep::Axis axis;
-  int64_t first_input;
+  int64_t first_output;
   int64_t first_tap;
 };
 
-// Those that some tap reaches. Taps that are `period` apart reach the same one.
-std::vector<Phase> phases_of(const Sweep::Axis& forward, int64_t input_stride) {
+// A phase is every stride-th input of a forward axis, as the outputs of a sweep over dy. These are
+// the ones that some tap reaches. Taps that are `period` apart reach the same one.
+std::vector<AxisPart> phases_of(const Sweep::Axis& forward, int64_t input_stride) {
   const int64_t common = std::gcd(forward.stride, forward.dilation);
   const int64_t period = forward.stride / common;
-  std::vector<Phase> phases;
+  std::vector<AxisPart> phases;
   // Going down through the taps goes up through dy.
   for (int64_t tap = forward.taps - 1; tap >= std::max<int64_t>(forward.taps - period, 0); --tap) {
     const int64_t reached = tap * forward.dilation - forward.before;
@@ -35,6 +35,50 @@ std::vector<Phase> phases_of(const Sweep::Axis& forward, int64_t input_stride) {
     }
   }
   return phases;
+}
+
+// Runs of outputs whose real taps are the same.
+std::vector<AxisPart> unpadded_runs(const Sweep::Axis& whole) {
+  constexpr size_t kMostRuns = 3;
+  std::vector<AxisPart> runs;
+  for (int64_t output = 0; output < whole.outputs; output += runs.back().axis.outputs) {
+    const int64_t start = output * whole.stride - whole.before;
+    const int64_t first = ceil_div(std::max<int64_t>(-start, 0), whole.dilation);
+    const int64_t end = std::min(ceil_div(whole.inputs - start, whole.dilation), whole.taps);
+    if (end <= first || runs.size() == kMostRuns) {
+      return {};
+    }
+    Sweep::Axis axis = whole;
+    axis.taps = end - first;
+    axis.before = -(start + first * whole.dilation);
+    axis.outputs = axis.taps < whole.taps
+                       ? 1
+                       : std::min((whole.inputs - start - whole.window(1)) / whole.stride + 1,
+                                  whole.outputs - output);
+    runs.push_back({axis, output * whole.output_stride, first * whole.tap_stride});
+  }
+  return runs;
+}
+
+using AxisParts = std::array<std::vector<AxisPart>, Sweep::kAxes>;
+
+// One sweep for each choice of a part along every axis.
+std::vector<Sweep> combine(const AxisParts& parts, const Sweep& base) {
+  Dims counts;
+  for (const std::vector<AxisPart>& axis : parts) {
+    counts.push_back(std::ssize(axis));
+  }
+  std::vector<Sweep> sweeps;
+  for_each_index(counts, [&](const Dims& index) {
+    Sweep& sweep = sweeps.emplace_back(base);
+    for (int axis = 0; axis < Sweep::kAxes; ++axis) {
+      const AxisPart& part = parts[axis][index[axis]];
+      sweep.axes[axis] = part.axis;
+      sweep.first_output += part.first_output;
+      sweep.first_tap += part.first_tap;
+    }
+  });
+  return sweeps;
 }
 
 }  // namespace
@@ -77,23 +121,19 @@ Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& 
 
 std::vector<Sweep> data_gradient_sweeps(const Sweep& forward) {
   const Dims input_strides = row_major_strides(forward.all(&Sweep::Axis::inputs));
-  std::array<std::vector<Phase>, Sweep::kAxes> phases;
-  Dims counts;
+  AxisParts phases;
   for (int axis = 0; axis < Sweep::kAxes; ++axis) {
     phases[axis] = phases_of(forward.axes[axis], input_strides[axis]);
-    counts.push_back(std::ssize(phases[axis]));
   }
-  std::vector<Sweep> sweeps;
-  for_each_index(counts, [&](const Dims& index) {
-    Sweep& sweep = sweeps.emplace_back();
-    for (int axis = 0; axis < Sweep::kAxes; ++axis) {
-      const Phase& phase = phases[axis][index[axis]];
-      sweep.axes[axis] = phase.axis;
-      sweep.first_output += phase.first_input;
-      sweep.first_tap += phase.first_tap;
-    }
-  });
-  return sweeps;
+  return combine(phases, {});
+}
+
+std::vector<Sweep> unpadded_parts(const Sweep& sweep) {
+  AxisParts runs;
+  for (int axis = 0; axis < Sweep::kAxes; ++axis) {
+    runs[axis] = unpadded_runs(sweep.axes[axis]);
+  }
+  return combine(runs, sweep);
 }
 
 }  // namespace gpuops::cpu

@@ -46,6 +46,10 @@ struct Sweep {
 
 // The shapes are (N, C, spatial...).
 Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& y_shape);
+// The sweep's interior and its borders, each with only the taps that fall inside the source, so
+// that none needs padding. Nothing if some output has no such tap, or if there would be many parts.
+std::vector<Sweep> unpadded_parts(const Sweep& sweep);
+
 // Pixels that no tap reaches are in none of these.
 std::vector<Sweep> data_gradient_sweeps(const Sweep& forward);
 
