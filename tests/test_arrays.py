@@ -148,8 +148,21 @@ def test_dlpack_with_old_producers_and_awkward_tensors():
             torch.from_dlpack(awkward, copy=False)
     with pytest.raises(TypeError, match="relu: x"):
         go.relu(torch.ones(2).to(torch.float8_e5m2))
-    with pytest.raises(TypeError, match=r"relu: x .*detach"):
-        go.relu(torch.ones(2, requires_grad=True))
+
+
+def test_a_pytorch_modules_weights_work_as_they_are():
+    torch.manual_seed(0)
+    module, x = torch.nn.GRU(4, 6, 2, bidirectional=True), torch.randn(5, 2, 4)
+    expected = [result.detach().numpy() for result in module(x)]
+    assert_close(go.gru(x, module.all_weights, bidirectional=True), expected)
+
+
+def test_ctc_targets_as_lists_of_different_lengths(rng):
+    logits = rng.standard_normal((6, 3, 4))
+    expected = go.ctc_loss(logits, [1, 3, 2], [6, 5, 4], [2, 0, 1])
+    assert go.ctc_loss(logits, [[1, 3], [], np.array([2])], [6, 5, 4], [2, 0, 1]) == expected
+    with pytest.raises(ValueError, match="targets"):
+        go.ctc_loss(logits, [[1, 3], [], [2]], [6, 5, 4], [2, 1, 0])
 
 
 def test_a_constant_cannot_change():

@@ -27,8 +27,8 @@ def normalize(obj: Any) -> tuple[Any, bool, bool]:
             return value, value.is_like_numpy, False
         return _clean(np.asarray(obj), obj), True, _holds_python_numbers(obj)
     if hasattr(obj, "__dlpack__"):
-        # DLPack has no word for the negation that PyTorch leaves pending on some views.
-        obj = obj.resolve_neg() if hasattr(obj, "resolve_neg") else obj
+        # PyTorch refuses to export a parameter, and drops the negation that a view has pending.
+        obj = obj.detach().resolve_neg() if hasattr(obj, "resolve_neg") else obj
         try:
             return (
                 _native.import_dlpack(_capsule(obj)) or _clean(np.from_dlpack(obj), obj),

@@ -1,7 +1,7 @@
 """Recurrent layers and the CTC loss."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from .. import _native
 from .._algorithms import Algorithm, algorithm_name
@@ -80,6 +80,17 @@ def rnn(
     return y, h
 
 
+def _padded(targets: Sequence[Any], blank: int) -> Sequence[Any]:
+    """With blanks, so that a length that is too long is still an error."""
+    sizes = {
+        len(row) if isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0 else -1
+        for row in targets
+    }
+    if len(sizes) < 2 or -1 in sizes:
+        return targets
+    return [[*row, *[blank] * (max(sizes) - len(row))] for row in targets]
+
+
 def ctc_loss(
     logits: ArrayLike,
     targets: ArrayLike,
@@ -93,12 +104,16 @@ def ctc_loss(
 ) -> Array:
     """The CTC loss of logits (T, N, classes), which may also be log-probabilities.
 
-    ``targets`` is padded to (N, S), or is all targets in a row; both lengths are (N,). A label that
-    is out of range or is the blank is an error. "mean" divides each loss by its target's length
-    before it averages. A sample with no alignment has loss +inf, or 0 with ``zero_infinity``, and
-    either way a gradient of 0.
+    ``targets`` is padded to (N, S), is all targets in a row, or is a list of N targets. Both
+    lengths are (N,).
+
+    A label that is out of range or is the blank is an error. "mean" divides each loss by its
+    target's length before it averages. A sample with no alignment has loss +inf, or 0 with
+    ``zero_infinity``, and either way a gradient of 0.
     """
     name = algorithm_name("ctc_loss", "ctc_loss", algorithm)
+    if isinstance(targets, list | tuple):
+        targets = _padded(targets, blank)
     return _native.ctc_loss(
         logits, targets, input_lengths, target_lengths, blank, reduction, zero_infinity, name
     )
