@@ -10,6 +10,15 @@
 namespace gpuops::ops {
 namespace {
 
+// Whether a Python integer among the inputs may lie outside an integer type's range.
+bool may_exceed(const Arrays& inputs, DType dtype) {
+  return std::ranges::any_of(inputs, [&](const Array& input) {
+    const int64_t* known = input.number() ? std::get_if<int64_t>(&*input.number()) : nullptr;
+    return input.is_weak() &&
+           !(known && *known >= range_of(dtype).lowest && *known <= range_of(dtype).highest);
+  });
+}
+
 // Applies `function` to `inputs`, of which `values` are the ones that share a type.
 Array elementwise(Function function, Arrays inputs, std::initializer_list<const char*> names) {
   const size_t first_value = function == Function::Where ? 1 : 0;
@@ -30,7 +39,7 @@ Array elementwise(Function function, Arrays inputs, std::initializer_list<const 
   DType dtype = common_type(values);
   if (needs_floats(function) && !is_float(dtype)) {
     dtype = DType::Float64;
-  } else if (is_comparison(function) && is_integer(dtype)) {
+  } else if (is_comparison(function) && is_integer(dtype) && may_exceed(inputs, dtype)) {
     dtype = DType::Int64;  // So that a number outside a small type's range can be compared.
   }
   require_type(

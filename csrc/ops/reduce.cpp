@@ -55,21 +55,28 @@ std::optional<Arrays> Reduce::gradient(const Backward& use) const {
 }
 
 Array sum(const Array& x, const std::optional<Dims>& axes, bool keepdims) {
-  const Array values = astype(x, is_float(x.dtype()) ? x.dtype() : DType::Int64);
-  return reduce(Reduction::Sum, values, reduced_shape(x, axes, keepdims));
+  const Reduced to = reduced_shape(x, axes, keepdims);
+  if (is_float(x.dtype()) || x.dtype() == DType::Int64) {
+    return reduce(Reduction::Sum, x, to);
+  }
+  // One node, so that the widened integers are never stored.
+  const auto widen_and_sum = [to](const Arrays& in) {
+    return sum_to(astype(in[0], DType::Int64), to.kept);
+  };
+  return reshape(composite("sum_integers", {}, {x}, {DType::Int64, to.kept}, widen_and_sum),
+                 to.result);
 }
 
 Array mean(const Array& x, const std::optional<Dims>& axes, bool keepdims) {
   const Reduced to = reduced_shape(x, axes, keepdims);
-  if (!is_float(x.dtype())) {
-    return mean(astype(x, DType::Float64), axes, keepdims);
-  }
   if (to.count == 0) {
     return sum(x, axes, keepdims) / to.count;
   }
-  // One node, so that the sum of halves is not rounded to a half before it is divided.
-  const Array result = composite("mean", {}, {x}, {x.dtype(), to.kept}, [to](const Arrays& in) {
-    return sum_to(in[0], to.kept) / to.count;
+  // One node, so that integers are not stored as floats, and the sum of halves is not rounded to a
+  // half before it is divided.
+  const TensorType type{is_float(x.dtype()) ? x.dtype() : DType::Float64, to.kept};
+  const Array result = composite("mean", {}, {x}, type, [=](const Arrays& in) {
+    return sum_to(astype(in[0], compute_type(type.dtype)), to.kept) / to.count;
   });
   return reshape(result, to.result);
 }
