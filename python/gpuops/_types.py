@@ -19,4 +19,3 @@ Ints: TypeAlias = int | Sequence[int]
 #: An integer, one integer or (start, end) pair for each axis, "valid" or "same".
 Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["valid", "same"]
 Reduction: TypeAlias = Literal["none", "mean", "sum"]
-Scalar: TypeAlias = int | float | np.generic

@@ -43,7 +43,6 @@ class Channels {
   }
   int64_t groups() const { return groups_; }
   int64_t depth() const { return depth_; }
-  int64_t columns() const { return columns_; }
   int64_t sources() const { return source_elements(groups_ * depth_); }
   int64_t outputs() const { return groups_ * columns_; }
   int64_t panel_depth() const { return panels_.front().depth; }  // The largest.

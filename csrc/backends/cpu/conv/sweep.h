@@ -5,7 +5,6 @@
 #pragma once
 
 #include <array>
-#include <cstdlib>
 #include <vector>
 
 #include "ops/window.h"
