@@ -41,6 +41,8 @@ constexpr DType compute_type(DType dtype) {
 struct IntegerRange {
   int64_t lowest;
   int64_t highest;
+
+  constexpr bool contains(int64_t value) const { return value >= lowest && value <= highest; }
 };
 
 constexpr IntegerRange range_of(DType dtype) {

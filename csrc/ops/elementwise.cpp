@@ -14,8 +14,7 @@ namespace {
 bool may_exceed(const Arrays& inputs, DType dtype) {
   return std::ranges::any_of(inputs, [&](const Array& input) {
     const int64_t* known = input.number() ? std::get_if<int64_t>(&*input.number()) : nullptr;
-    return input.is_weak() &&
-           !(known && *known >= range_of(dtype).lowest && *known <= range_of(dtype).highest);
+    return input.is_weak() && !(known && range_of(dtype).contains(*known));
   });
 }
 

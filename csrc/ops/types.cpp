@@ -32,8 +32,8 @@ std::optional<Arrays> Cast::gradient(const Backward& use) const {
 
 Array scalar(Number value, DType dtype) {
   if (const int64_t* integer = std::get_if<int64_t>(&value); integer && is_integer(dtype)) {
-    require(*integer >= range_of(dtype).lowest && *integer <= range_of(dtype).highest,
-            "the number ", *integer, " does not fit in ", dtype);
+    require(range_of(dtype).contains(*integer), "the number ", *integer, " does not fit in ",
+            dtype);
   }
   if (Trace::current()) {
     return apply_op(Fill(value), {}, {dtype, {}});

@@ -91,8 +91,7 @@ void plan_scatter(Planner& planner) {
   const int64_t bytes = to.inner * size_of(y.dtype);
   const double work = work_of(planner.kernels(), Slices(slices.shape, axis), y.dtype) +
                       work_of(planner.kernels(), to, y.dtype);
-  const auto add = planner.kernels().map[lane_index(y.dtype)][static_cast<int>(Function::Add)];
-  planner.add_step("add slices, in order", [=](const Frame& frame) {
+  planner.add_step("add slices, in order", [=, &kernels = planner.kernels()](const Frame& frame) {
     const int64_t* positions = frame.at<int64_t>(indices);
     const int64_t count = indices.size();
     // Each task owns a range of the result, so repeated indices never race.
@@ -102,9 +101,8 @@ void plan_scatter(Planner& planner) {
         for (int64_t index = 0; index < count; ++index) {
           if (const int64_t slice = block * to.length + positions[index];
               slice >= range.begin && slice < range.end) {
-            const MapArgument terms[] = {{frame.at(y) + slice * bytes, -1},
-                                         {frame.at(slices) + (block * count + index) * bytes, -1}};
-            add(terms, frame.at(y) + slice * bytes, to.inner);
+            kernels.add_to(lane_index(y.dtype), frame.at(y) + slice * bytes,
+                           frame.at(slices) + (block * count + index) * bytes, to.inner);
           }
         }
       }

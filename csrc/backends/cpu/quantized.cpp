@@ -34,7 +34,6 @@ class WordKernel {
              int per_word, bool reads_in_place)
       : kernels_(kernels),
         per_word_(per_word),
-
         taps_(sweep.taps()),
         depth_(w_shape[1]),
         channels_(kernels, groups, ceil_div(depth_, per_word), w_shape[0] / groups, sizeof(int32_t),
@@ -129,7 +128,6 @@ class WordKernel {
 
   const Kernels& kernels_;
   int per_word_;
-
   int64_t taps_;
   int64_t depth_;  // In bytes.
   Channels channels_;

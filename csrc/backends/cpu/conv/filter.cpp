@@ -27,12 +27,10 @@ void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64
     task(split(slabs.count, across, index % across), split(items, copies, copy),
          copy == 0 ? total : partials.data() + (copy - 1) * pitch);
   });
-  const auto add = kernels.map[kLaneOf<T>][static_cast<int>(Function::Add)];
   parallel_ranges(copies > 1 ? size : 0, double(size * copies) / 8, [&](Range range) {
     for (int64_t copy = 0; copy < copies - 1; ++copy) {
-      const MapArgument terms[] = {{total + range.begin, -1},
-                                   {partials.data() + copy * pitch + range.begin, -1}};
-      add(terms, total + range.begin, range.size());
+      kernels.add_to(kLaneOf<T>, total + range.begin, partials.data() + copy * pitch + range.begin,
+                     range.size());
     }
   });
 }

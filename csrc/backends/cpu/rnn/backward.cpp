@@ -70,15 +70,13 @@ class Backward {
                                             sizes_.cell == Cell::Gru);
       });
     }
-    const auto add = pass_.kernels.map[kLaneOf<T>][static_cast<int>(Function::Add)];
     const Range ranks = schedule_.running(work.step, work.ranks);
     const Range columns = pass_.columns_of(work, output_panels_);
     for (int64_t rank = ranks.begin; rank < ranks.end; ++rank) {
       T* total = dh.from(rank, columns.begin).data;
       const T* dy =
           pass_.at(dy_, work.step, rank).data + work.direction * sizes_.outputs + columns.begin;
-      const MapArgument terms[] = {{total, -1}, {dy, -1}};
-      add(terms, total, columns.size());
+      pass_.kernels.add_to(kLaneOf<T>, total, dy, columns.size());
     }
     if (sizes_.is_projected && ranks.size() > 0) {
       copy_matrix<T>(pass_.kernels, dh.from(ranks.begin, columns.begin),

@@ -271,6 +271,12 @@ struct Kernels {
     }
   }
 
+  // total += term, for `count` elements of the type that `lane` indexes.
+  void add_to(int lane, void* total, const void* term, int64_t count) const {
+    const MapArgument terms[] = {{total, -1}, {term, -1}};
+    map[lane][static_cast<int>(Function::Add)](terms, total, count);
+  }
+
   template <class T>
   int64_t lanes() const {
     return vector_bytes / static_cast<int64_t>(sizeof(T));
