@@ -31,7 +31,7 @@ else()
 endif()
 
 file(GLOB library_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/ops/*.cpp csrc/passes/*.cpp
-     csrc/backends/*.cpp csrc/backends/cpu/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
+     csrc/backends/*.cpp csrc/backends/steps/*.cpp csrc/backends/cpu/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
 add_library(gpuops_library OBJECT ${library_sources})
 target_link_libraries(gpuops_library PRIVATE xsimd Threads::Threads)
 target_precompile_headers(gpuops_library PRIVATE <algorithm> <atomic> <cmath> <functional> <list>
@@ -45,6 +45,7 @@ set_source_files_properties(csrc/bindings/module.cpp PROPERTIES COMPILE_DEFINITI
                             GPUOPS_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(_native PRIVATE <pybind11/numpy.h> <pybind11/stl.h>)
 
+include(cmake/backends.cmake)
 include(cmake/instruction_sets.cmake)
 
 install(TARGETS _native DESTINATION gpuops)

@@ -1,6 +1,7 @@
 """The ways in which one call can be run. Tests that take `setup` run in all of them."""
 
 import contextlib
+from pathlib import Path
 from typing import NamedTuple
 
 import hypothesis
@@ -31,6 +32,9 @@ class Setup(NamedTuple):
             filter(None, [self.device, self.instruction_set, self.lowered and "lowered"])
         )
 
+    def supports(self, dtype):
+        return _native.supports(self.device, dtype)
+
     def place(self, tree):
         """Moves the NumPy arrays in a tree to this device."""
         if self.device == "cpu":
@@ -51,14 +55,36 @@ class Setup(NamedTuple):
             _native.force_lowering(False)
 
 
-SETUPS = [
-    *(Setup("cpu", name) for name in _native.instruction_sets()),
-    *(Setup(str(device)) for device in go.devices() if device != "cpu"),
-    *(Setup(str(device), lowered=True) for device in go.devices()),
-]
+SETUPS = []
 
 
-@pytest.fixture(params=SETUPS, ids=str)
+def pytest_addoption(parser):
+    parser.addoption("--device", help="run only the tests that use a setup, on this device alone")
+
+
+def pytest_configure(config):
+    device = config.getoption("device")
+    devices = [str(go.Device(device))] if device else list(map(str, go.devices()))
+    SETUPS.extend(Setup("cpu", name) for name in _native.instruction_sets() if "cpu" in devices)
+    SETUPS.extend(Setup(name) for name in devices if name != "cpu")
+    SETUPS.extend(Setup(name, lowered=True) for name in devices)
+
+
+def pytest_generate_tests(metafunc):
+    if "setup" in metafunc.fixturenames:
+        metafunc.parametrize("setup", SETUPS, ids=str, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def uses_device(item):
+        is_a_back_ends_own = item.path.parent != Path(__file__).parent
+        return "setup" in item.fixturenames or hasattr(item.module, "SETUPS") or is_a_back_ends_own
+
+    if config.getoption("device"):
+        items[:] = filter(uses_device, items)
+
+
+@pytest.fixture
 def setup(request):
     with request.param.active() as active:
         yield active

@@ -44,13 +44,17 @@ def limits(case, dtype):
 
 
 @functools.cache
-def algorithms(case, device):
-    args = go.tree_map(lambda a: go.asarray(a, device=device) if is_float(a) else a, case.args())
+def algorithms(case, device, dtype=np.float32):
+    args = Setup(device).place(cast(case.args(), dtype))
     return [timing.algorithm for timing in go.find_algorithms(case.ours, *args)]
 
 
 def check(case, dtype, setup, function):
     args = cast(case.args(), dtype)
+    if not setup.supports(dtype):
+        with pytest.raises(go.UnsupportedError, match=str(dtype)):
+            setup.place(args)
+        return
     actual = function(*setup.place(args))
     assert all(a.dtype == dtype for a in actual if a.dtype.kind != "i")
     errors = [relative_error(*pair) for pair in zip(actual, truth(case, dtype), strict=True)]
@@ -71,9 +75,9 @@ def test_compiled_matches_pytorch(case, setup):
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.has_algorithms], ids=str)
 def test_every_algorithm(case, setup):
-    for algorithm in algorithms(case, setup.device):
-        chosen = functools.partial(case.ours, algorithm=algorithm)
-        for dtype in FULL_TYPES:
+    for dtype in filter(setup.supports, FULL_TYPES):
+        for algorithm in algorithms(case, setup.device, dtype):
+            chosen = functools.partial(case.ours, algorithm=algorithm)
             check(case, dtype, setup, functools.partial(our_vjp, chosen))
 
 

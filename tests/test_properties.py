@@ -14,7 +14,7 @@ from cases.case import Draw
 from cases.conv import torch_conv
 from cases.sequence import GATES, Network, torch_ctc
 from conftest import SETUPS
-from oracle import assert_close, assert_same, our_vjp, torch_vjp
+from oracle import assert_close, assert_same, cast, our_vjp, torch_vjp
 from test_quantized import TYPES, by_definition, draw_arguments
 
 setups = st.sampled_from(SETUPS)
@@ -24,7 +24,7 @@ shapes = st.lists(sizes, max_size=4).map(tuple).filter(lambda shape: np.prod(sha
 
 
 @st.composite
-def restrided(draw, array):
+def restrided(draw, array, setup):
     """The same values, with axes permuted, reversed and spread out in memory."""
     order = draw(st.permutations(range(array.ndim)))
     steps = [draw(st.sampled_from([1, 1, 1, -1, 2])) for _ in order]
@@ -32,24 +32,29 @@ def restrided(draw, array):
         [array.shape[axis] * abs(step) for axis, step in zip(order, steps, strict=True)],
         array.dtype,
     )
-    view = memory[(*(slice(None, None, step) for step in steps), ...)].transpose(np.argsort(order))
-    view[...] = array
-    return view
+    index = (*(slice(None, None, step) for step in steps), ...)
+    memory[index] = array.transpose(order)
+    return setup.place(memory)[index].transpose(tuple(np.argsort(order)))
 
 
-def scatter(data, tree):
-    return go.tree_map(lambda a: data.draw(restrided(a)) if isinstance(a, np.ndarray) else a, tree)
+def scatter(data, tree, setup):
+    """Places the arrays on the device, in float32 if it has no float64."""
+    tree = tree if setup.supports(np.float64) else cast(tree, np.float32)
+    return go.tree_map(
+        lambda a: data.draw(restrided(a, setup)) if isinstance(a, np.ndarray) else a, tree
+    )
 
 
 def check(data, ours, truth, args):
     with data.draw(setups).active() as setup:
         go.set_num_threads(data.draw(st.sampled_from([1, 2, 5])))
         run = functools.partial(our_vjp, ours)
-        actual = (go.compile(run) if data.draw(st.booleans()) else run)(
-            *setup.place(scatter(data, args))
-        )
+        actual = (go.compile(run) if data.draw(st.booleans()) else run)(*scatter(data, args, setup))
+    limit = 1e-9 if setup.supports(np.float64) else 1e-3
     for result, expected in zip(actual, torch_vjp(truth, args), strict=True):
-        np.testing.assert_allclose(np.asarray(result), expected, rtol=1e-9, atol=1e-9, strict=True)
+        assert result.dtype == expected.dtype or not setup.supports(expected.dtype)
+        assert result.shape == expected.shape
+        np.testing.assert_allclose(np.asarray(result), expected, rtol=limit, atol=limit)
 
 
 @st.composite
@@ -95,7 +100,7 @@ def test_quantized_conv(data, geometry, draw, types, symmetric):
     x, w, options = geometry
     args = draw_arguments(draw.rng, x, w, *types, symmetric)
     with data.draw(setups).active() as setup:
-        actual = go.quantized_conv(*setup.place(scatter(data, args)), **options)
+        actual = go.quantized_conv(*scatter(data, args, setup), **options)
     assert_same(actual, by_definition(*args, **options))
 
 
@@ -156,15 +161,16 @@ def test_reductions(data, draw, shape, name, dtype):
     x = draw.integers(-100, 100, *shape).astype(dtype)
     axes = tuple(axis for axis in range(len(shape)) if data.draw(st.booleans()))
     with data.draw(setups).active() as setup:
-        actual = getattr(go, name)(setup.place(scatter(data, x)), axes)
+        actual = getattr(go, name)(scatter(data, x, setup), axes)
     assert_close(actual, getattr(np, name)(x.astype(float), axes), 1e-6)
 
 
 @given(st.data(), seeds, shapes, st.sampled_from("?bielfd"))
 def test_views_and_copies(data, draw, shape, dtype):
-    x = scatter(data, draw.integers(-100, 100, *shape).astype(dtype))
+    setup = data.draw(setups)
+    x = scatter(data, draw.integers(-100, 100, *shape).astype(dtype), setup)
     index = data.draw(hnp.basic_indices(shape, allow_newaxis=True, max_dims=6))
-    expected = np.asarray(x[index])
+    expected = np.asarray(np.asarray(x)[index])
     target = data.draw(st.permutations([*expected.shape, 1]))
     view = go.asarray(x)[index]
     assert_same(
@@ -190,7 +196,7 @@ def test_any_graph_compiles_to_what_it_computes_eagerly(data, draw):
         lambda a, b: go.transpose(a),
         lambda a, b: go.mean(a, 0, True),
         lambda a, b: go.max(a, 1, True),
-        lambda a, b: go.astype(go.astype(a, np.float32), np.float64),
+        lambda a, b: go.astype(go.astype(a, np.float32), a.dtype),
         lambda a, b: a[::-1],
         lambda a, b: go.broadcast_to(a, (37, 37)) @ go.broadcast_to(b, (37, 37)) / 37,
     ]
@@ -204,6 +210,10 @@ def test_any_graph_compiles_to_what_it_computes_eagerly(data, draw):
             results += [values[-1]] * is_result
         return [*results, values[-1]]
 
-    args = scatter(data, (draw(37, 37), draw(37, 37), draw(1, 37)))
+    setup = data.draw(setups)
+    args = scatter(data, (draw(37, 37), draw(37, 37), draw(1, 37)), setup)
+    limits = (
+        dict(rtol=1e-6, atol=1e-9) if setup.supports(np.float64) else dict(rtol=1e-4, atol=1e-5)
+    )
     for compiled, eager in zip(go.compile(function)(*args), function(*args), strict=True):
-        np.testing.assert_allclose(compiled, eager, rtol=1e-6, atol=1e-9, strict=True)
+        np.testing.assert_allclose(np.asarray(compiled), np.asarray(eager), strict=True, **limits)

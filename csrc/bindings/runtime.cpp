@@ -48,12 +48,13 @@ Value make_constant(py::handle object, const DeviceName& device) {
 
 py::list describe_backends() {
   py::list rows;
-  for (const BackendStatus& status : backend_statuses()) {
+  for (const BackendEntry& entry : backends()) {
+    const Discovery& status = entry.discover();
     py::dict devices;
     for (const Backend* device : status.devices) {
       devices[py::str(device->name())] = device->identity();
     }
-    rows.append(py::make_tuple(status.name, devices, status.reason));
+    rows.append(py::make_tuple(entry.name, devices, status.reason));
   }
   return rows;
 }
@@ -68,6 +69,9 @@ void bind_runtime(py::module_& module) {
   });
   module.def("backends", describe_backends);
   module.def("device_name", [](const std::string& name) { return find_device(name).name(); });
+  module.def("supports", [](const std::string& device, py::handle dtype) {
+    return find_device(device).supports(dtype_from_python(dtype));
+  });
   module.def("get_num_threads", cpu::thread_count);
   module.def("set_num_threads", [](py::handle object) {
     naming_errors("set_num_threads", [&] {
@@ -76,7 +80,7 @@ void bind_runtime(py::module_& module) {
       cpu::set_thread_count(count);
     });
   });
-  module.def("empty_cache", [] { cpu::memory_pool().trim(); });
+  module.def("empty_cache", trim_devices);
   module.def("tuning_entries", tuning::snapshot);
   module.def("record_tuning", tuning::record);
 

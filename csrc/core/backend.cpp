@@ -3,16 +3,15 @@
 namespace gpuops {
 
 Choice choose_algorithm(const Backend& device, const Graph& graph, const Node& node) {
-  const std::vector<Algorithm> candidates = device.algorithms(graph, node);
-  const auto offered = [&](const std::string& name) {
-    return std::ranges::find(candidates, name, &Algorithm::name) != candidates.end();
-  };
-  if (node.algorithm.empty()) {
-    const auto tuned = tuning::find(device.identity(), graph.describe(node));
-    return tuned && offered(*tuned) ? Choice{*tuned, "measured fastest"}
-                                    : Choice{candidates.front().name, "lowest estimated cost"};
+  const auto tuned =
+      node.algorithm.empty() ? tuning::find(device.identity(), graph.describe(node)) : std::nullopt;
+  const std::string& wanted = tuned ? *tuned : node.algorithm;
+  const std::vector<Algorithm> candidates =
+      wanted.empty() ? std::vector<Algorithm>{} : device.algorithms(graph, node);
+  if (std::ranges::count(candidates, wanted, &Algorithm::name)) {
+    return {wanted, tuned ? "measured fastest" : "asked for"};
   }
-  if (!offered(node.algorithm)) {
+  if (!node.algorithm.empty()) {
     std::string names;
     for (const Algorithm& candidate : candidates) {
       names += text(names.empty() ? "'" : ", '", candidate.name, "'");
@@ -20,7 +19,7 @@ Choice choose_algorithm(const Backend& device, const Graph& graph, const Node& n
     throw Error(ErrorKind::Value, text("algorithm must be one of ", names, " for this call on ",
                                        device.name(), ", got '", node.algorithm, "'"));
   }
-  return {node.algorithm, "asked for"};
+  return {device.default_algorithm(graph, node), "lowest estimated cost"};
 }
 
 }  // namespace gpuops

@@ -19,6 +19,7 @@ namespace gpuops {
 // checks them there and uploads what its kernels need.
 struct InputLayout : Layout {
   bool is_on_host;
+  int64_t misalignment = 0;  // Bytes past a multiple of kVectorAlignment. On the CPU, 0.
 };
 
 // A graph made ready for one device and one set of input layouts.
@@ -34,6 +35,19 @@ class Plan {
   virtual int64_t workspace_bytes() const = 0;
 };
 
+// How a device that has addresses and streams shares memory with other libraries. Streams are
+// numbered as in DLPack.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  // Keeps `owner` until the buffer is gone and all work on it is done. `address` is aligned.
+  virtual std::shared_ptr<Buffer> borrow(void* address, std::shared_ptr<void> owner) = 0;
+  // Makes `stream` wait for the work submitted so far, and keeps the buffer's memory out of other
+  // use for as long as that stream may be at work on it.
+  virtual void lend(Buffer& buffer, int64_t stream) = 0;
+};
+
 // One instance for each device, which lives as long as the process.
 class Backend {
  public:
@@ -44,18 +58,30 @@ class Backend {
   // The hardware, libraries and settings that decide which algorithm is fastest.
   virtual std::string identity() const = 0;
 
+  virtual bool supports(DType) const { return true; }
+
   virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;
   // `source` may be reused as soon as this returns.
   virtual void upload(const void* source, const Tensor& dense_destination) = 0;
   virtual void download(const Tensor& dense_source, void* destination) = 0;
   virtual void synchronize() = 0;
+  // Returns to the system the memory that is kept for reuse.
+  virtual void trim() {}
+  // Null if other libraries cannot reach this device's memory.
+  virtual Exchange* exchange() { return nullptr; }
 
   // The ways in which this device can run a node that has an algorithm kind, its default first.
   virtual std::vector<Algorithm> algorithms(const Graph& graph, const Node& node) const = 0;
+  // For a device on which listing them all takes time.
+  virtual std::string default_algorithm(const Graph& graph, const Node& node) const {
+    return algorithms(graph, node).front().name;
+  }
+  // The graph with neighbouring nodes joined where the device can run them as one. Whether it
+  // should is then a choice of algorithm, which tuning measures.
+  virtual std::optional<Graph> join_nodes(const Graph&) const { return std::nullopt; }
 
-  // The graph's arguments have been checked. A back end starts with `lower`, from csrc/passes,
-  // which leaves only nodes that it accepts and none that is empty. It gives results the memory
-  // orders of `result_orders`.
+  // The graph's arguments have been checked. `compile_in_stages`, from csrc/backends/steps, does
+  // all that is the same on every GPU.
   virtual std::shared_ptr<const Plan> compile(const Graph& graph,
                                               std::span<const InputLayout> inputs) = 0;
 };
@@ -69,5 +95,8 @@ struct Choice {
   const char* reason;
 };
 Choice choose_algorithm(const Backend& device, const Graph& graph, const Node& node);
+
+// On every device, the name of the algorithm that is an op's lowering.
+inline constexpr const char* kPortable = "portable";
 
 }  // namespace gpuops

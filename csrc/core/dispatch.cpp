@@ -9,18 +9,20 @@ namespace {
 // Never destroyed: other threads may still be running when the process exits.
 Cache<const Plan>& op_plans = *new Cache<const Plan>(1024);
 
+// On the CPU any address will do.
+int64_t misalignment_of(const Tensor& tensor) {
+  return &tensor.device() == &host() ? 0 : tensor.offset & (kVectorAlignment - 1);
+}
+
 // Everything about a call but the work itself that a plan may depend on.
 Description key_for(const Backend& device, const Tensors& inputs) {
-  constexpr uintptr_t kAlignment = 16;
   Description key(Description::Style::Key);
   key.add("generation", plan_generation.load());
   key.add("device", reinterpret_cast<uintptr_t>(&device));
   key.add("inputs", inputs.size());
   for (const Tensor& input : inputs) {
-    const uintptr_t address = reinterpret_cast<uintptr_t>(input.buffer->handle) + input.offset;
-    // On the CPU any address will do.
-    key.add("misalignment",
-            static_cast<uint8_t>(&input.device() == &host() ? kAlignment : address % kAlignment));
+    key.add("is_on_host", &input.device() == &host());
+    key.add("misalignment", static_cast<uint8_t>(misalignment_of(input)));
     key.add("type", input.type()).add("strides", input.strides);
   }
   return key;
@@ -29,22 +31,9 @@ Description key_for(const Backend& device, const Tensors& inputs) {
 std::shared_ptr<const Plan> compile(Backend& device, const Graph& graph, const Tensors& inputs) {
   std::vector<InputLayout> layouts;
   for (const Tensor& input : inputs) {
-    layouts.push_back({input, &input.device() == &host()});
+    layouts.push_back({input, &input.device() == &host(), misalignment_of(input)});
   }
   return device.compile(graph, layouts);
-}
-
-Graph graph_of_one(const OpPointer& op, const Tensors& inputs, std::span<const TensorType> results,
-                   std::string_view algorithm) {
-  Graph graph;
-  for (const Tensor& input : inputs) {
-    graph.inputs.push_back(graph.add_value(input));
-  }
-  for (const TensorType& result : results) {
-    graph.outputs.push_back(graph.add_value(result));
-  }
-  graph.nodes.push_back({op, graph.inputs, graph.outputs, std::string(algorithm)});
-  return graph;
 }
 
 Arrays run_now(const OpPointer& op, const Arrays& inputs, std::span<const TensorType> results,
@@ -87,7 +76,10 @@ std::shared_ptr<const Plan> plan_op(Backend& device, const OpPointer& op, const 
   }
   op->describe(key);
   return op_plans.get(key.str(), [&] {
-    return compile(device, graph_of_one(op, inputs, results, algorithm), inputs);
+    return compile(device,
+                   Graph::of_one(op, {inputs.begin(), inputs.end()},
+                                 {results.begin(), results.end()}, algorithm),
+                   inputs);
   });
 }
 
@@ -130,10 +122,17 @@ Tensor transfer(const Tensor& tensor, Backend& device) {
   if (&source == &device) {
     return tensor;
   }
+  if (!device.supports(tensor.dtype)) {
+    fail(ErrorKind::Unsupported, device.name(), " has no ", tensor.dtype,
+         "; convert the array with astype");
+  }
   if (!tensor.is_dense(tensor.order())) {
     return transfer(copy_of(tensor), device);
   }
   const Tensor result = Tensor::allocate(device, Layout::dense(tensor, tensor.order()));
+  if (result.size() == 0) {
+    return result;
+  }
   if (&device == &host()) {
     source.download(tensor, result.data());
   } else {

@@ -2,6 +2,19 @@
 
 namespace gpuops {
 
+Graph Graph::of_one(OpPointer op, const std::vector<TensorType>& inputs,
+                    const std::vector<TensorType>& results, std::string_view algorithm) {
+  Graph graph;
+  for (const TensorType& input : inputs) {
+    graph.inputs.push_back(graph.add_value(input));
+  }
+  for (const TensorType& result : results) {
+    graph.outputs.push_back(graph.add_value(result));
+  }
+  graph.nodes.push_back({std::move(op), graph.inputs, graph.outputs, std::string(algorithm)});
+  return graph;
+}
+
 ValueId Graph::add_value(const TensorType& type) {
   types.push_back(type);
   return static_cast<ValueId>(types.size()) - 1;

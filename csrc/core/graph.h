@@ -13,7 +13,8 @@ struct Node {
   OpPointer op;
   ValueIds inputs;
   ValueIds outputs;
-  std::string algorithm;  // The user's choice; empty leaves it to the back end.
+  std::string algorithm;    // The user's choice; empty leaves it to the back end.
+  bool is_on_host = false;  // In a graph that has been lowered for another device.
 
   template <class Kind>
   const Kind* as() const {
@@ -27,6 +28,9 @@ struct Graph {
   ValueIds inputs;
   std::vector<Node> nodes;
   ValueIds outputs;
+
+  static Graph of_one(OpPointer op, const std::vector<TensorType>& inputs,
+                      const std::vector<TensorType>& results, std::string_view algorithm = {});
 
   ValueId add_value(const TensorType& type);
   std::vector<TensorType> types_of(const ValueIds& values) const;

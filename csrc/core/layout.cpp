@@ -58,6 +58,19 @@ bool Layout::is_broadcast() const {
   return false;
 }
 
+Layout::Extent Layout::extent() const {
+  if (size() == 0) {
+    return {0, 0};
+  }
+  Extent extent{0, size_of(dtype)};
+  for (int axis = 0; axis < rank(); ++axis) {
+    const int64_t reach = (shape[axis] - 1) * strides[axis] * size_of(dtype);
+    extent.first += std::min<int64_t>(reach, 0);
+    extent.count += std::abs(reach);
+  }
+  return extent;
+}
+
 std::optional<Layout> Layout::reshaped(const Dims& new_shape) const {
   Layout result = row_major({dtype, new_shape});
   if (is_row_major()) {

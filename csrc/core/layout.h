@@ -34,6 +34,13 @@ struct Layout : TensorType {
   // Whether some element is seen at more than one index.
   bool is_broadcast() const;
 
+  // The bytes that the elements lie among, counted from the element at index zero.
+  struct Extent {
+    int64_t first;
+    int64_t count;
+  };
+  Extent extent() const;
+
   // The same memory under another shape, or nothing if that takes a copy.
   std::optional<Layout> reshaped(const Dims& new_shape) const;
   Layout transposed(const Dims& axes) const;

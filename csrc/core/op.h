@@ -56,6 +56,9 @@ class Op {
   // Whether the op does arithmetic, which for halves is to be carried out in float32.
   virtual bool computes() const { return true; }
 
+  // Whether a GPU's library takes this input from the CPU's memory. It must be a HostOp's result.
+  virtual bool reads_on_host(size_t /*input*/) const { return false; }
+
   virtual std::optional<AlgorithmKind> algorithm_kind() const { return std::nullopt; }
 };
 

@@ -13,6 +13,9 @@ namespace gpuops {
 
 class Backend;
 
+// On a device other than the CPU, every buffer starts at a multiple of this.
+inline constexpr int64_t kVectorAlignment = 16;
+
 // A block of one device's memory. Each owner of memory derives from this, and frees it.
 class Buffer {
  public:
@@ -32,6 +35,8 @@ class Buffer {
   bool read_only = false;
   bool is_borrowed = false;                   // From another library, whose user may write to it.
   std::unique_ptr<Cache<const void>> packed;  // Null unless frozen.
+  // Where the contents mean something only to the algorithm that wrote them, its name.
+  std::string format;
 };
 
 struct Tensor : Layout {

@@ -1,10 +1,9 @@
 #include "passes/fuse.h"
 
-#include <unordered_map>
-
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "passes/groups.h"
+#include "passes/partition.h"
 
 namespace gpuops::passes {
 namespace {
@@ -29,25 +28,8 @@ Node fused_node(const Graph& graph, const Group& group, const std::vector<bool>&
       nodes.insert(nodes.begin(), *node);
     }
   }
-
-  Graph body;
-  std::unordered_map<ValueId, ValueId> inner;
-  for (const Node* node : nodes) {
-    Node copy{node->op};
-    for (ValueId input : node->inputs) {
-      if (!inner.contains(input)) {
-        body.inputs.push_back(inner[input] = body.add_value(graph.types[input]));
-        fused.inputs.push_back(input);
-      }
-      copy.inputs.push_back(inner[input]);
-    }
-    copy.outputs = {inner[node->outputs[0]] = body.add_value(graph.types[node->outputs[0]])};
-    body.nodes.push_back(std::move(copy));
-  }
-  for (ValueId output : fused.outputs) {
-    body.outputs.push_back(inner[output]);
-  }
-  fused.op = std::make_shared<Fused>(std::move(body), group.shape);
+  fused.op =
+      std::make_shared<Fused>(extract(graph, nodes, fused.outputs, fused.inputs), group.shape);
   return fused;
 }
 

@@ -2,7 +2,7 @@
 
 namespace gpuops::passes {
 
-std::vector<std::optional<Dims>> result_orders(const Graph& graph, std::span<const Layout> inputs) {
+Orders result_orders(const Graph& graph, std::span<const InputLayout> inputs) {
   std::vector<Layout> layouts(graph.types.size());
   std::vector<bool> views_input(graph.types.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -29,7 +29,7 @@ std::vector<std::optional<Dims>> result_orders(const Graph& graph, std::span<con
     }
   }
 
-  std::vector<std::optional<Dims>> orders;
+  Orders orders;
   for (ValueId output : graph.outputs) {
     orders.push_back(views_input[output] ? std::nullopt : std::optional(layouts[output].order()));
   }

@@ -3,6 +3,7 @@
 #include "core/settings.h"
 #include "core/trace.h"
 #include "ops/types.h"
+#include "passes/fuse.h"
 #include "passes/prune.h"
 
 namespace gpuops::passes {
@@ -52,11 +53,18 @@ Arrays in_float32(const Node& node, Arrays inputs, Types results) {
 
 class Lowering {
  public:
-  explicit Lowering(const Target& target) : target_(target) {}
+  Lowering(const Target& target, std::span<const InputLayout> inputs)
+      : target_(target), inputs_(inputs) {}
 
   Graph run(const Graph& graph) {
     for (ValueId input : graph.inputs) {
       result_.inputs.push_back(result_.add_value(graph.types[input]));
+    }
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      if (inputs_[index].is_on_host) {
+        host_sizes_[result_.inputs[index]] =
+            std::max<int64_t>(inputs_[index].extent().count / size_of(inputs_[index].dtype), 1);
+      }
     }
     result_.outputs = add_graph(prune(graph), result_.inputs);
     return prune(std::move(result_));
@@ -84,15 +92,48 @@ class Lowering {
   }
 
   ValueIds add_node(const Graph& graph, const Node& node, const ValueIds& inputs) {
-    if (std::optional<Graph> replacement = replace(graph, node)) {
+    const std::optional<int64_t> host_size = size_on_host(graph, node, inputs);
+    if (std::optional<Graph> replacement = host_size ? std::nullopt : replace(graph, node)) {
       return add_graph(prune(std::move(*replacement)), inputs);
     }
-    Node kept{node.op, inputs, {}, node.algorithm};
+    Node kept{node.op, inputs, {}, node.algorithm, host_size > 0};
     for (ValueId output : node.outputs) {
       kept.outputs.push_back(result_.add_value(graph.types[output]));
+      if (host_size) {
+        host_sizes_[kept.outputs.back()] = *host_size;
+      }
     }
     result_.nodes.push_back(kept);
     return kept.outputs;
+  }
+
+  // The entry of `host_sizes_` for a node's results, or nothing if they are the device's.
+  std::optional<int64_t> size_on_host(const Graph& graph, const Node& node,
+                                      const ValueIds& inputs) const {
+    constexpr int64_t kSmall = 4096;
+    if (inputs_.empty()) {
+      return std::nullopt;
+    }
+    int64_t result = 1;
+    for (ValueId output : node.outputs) {
+      result = std::max(result, graph.types[output].size());
+    }
+    if (node.as<HostOp>()) {
+      return result;
+    }
+    int64_t largest = 0;
+    for (ValueId input : inputs) {
+      const auto found = host_sizes_.find(input);
+      if (found == host_sizes_.end()) {
+        return std::nullopt;
+      }
+      largest = std::max(largest, found->second);
+    }
+    if (node.as<ops::Fill>() || node.as<ViewOp>()) {
+      return largest;
+    }
+    const bool stays = largest > 0 && result <= std::max(largest, kSmall) && is_fusable(node);
+    return stays ? std::optional(result) : std::nullopt;
   }
 
   // Nothing if the node stays as it is.
@@ -108,16 +149,20 @@ class Lowering {
     }
     const bool widens = node.op->computes() && std::ranges::any_of(inputs, has_halves);
     const bool accepted = (!widens || target_.computes_on_halves) && accepts(graph, node);
-    if (accepted && !lowering_forced) {
-      return std::nullopt;
-    }
+    const auto traced = [&](const Rewrite& rewrite) {
+      return trace_rewrite(inputs, results, rewrite);
+    };
     // Lowerings too work in float32, so that a half is rounded once for each op.
-    if (widens && !accepted) {
-      return trace_rewrite(inputs, results,
-                           [&](const Arrays& in) { return in_float32(node, in, results); });
+    if (widens && (!accepted || lowering_forced)) {
+      return traced([&](const Arrays& in) { return in_float32(node, in, results); });
     }
-    std::optional<Graph> lowered =
-        trace_rewrite(inputs, results, [&](const Arrays& in) { return node.op->lower(in); });
+    std::optional<Graph> lowered;
+    if (!accepted || lowering_forced) {
+      lowered = traced([&](const Arrays& in) { return node.op->lower(in); });
+    }
+    if (!lowered && accepted && target_.rewrite) {
+      lowered = traced([&](const Arrays& in) { return target_.rewrite(graph, node, in); });
+    }
     if (!lowered && !accepted) {
       fail(ErrorKind::Unsupported, target_.device, " cannot run ", graph.describe(node));
     }
@@ -133,13 +178,16 @@ class Lowering {
   }
 
   const Target& target_;
+  const std::span<const InputLayout> inputs_;
   Graph result_;
+  // For each value that the CPU can have, how many numbers it comes from; 0 for a constant.
+  std::unordered_map<ValueId, int64_t> host_sizes_;
 };
 
 }  // namespace
 
-Graph lower(const Graph& graph, const Target& target) {
-  return Lowering(target).run(graph);
+Graph lower(const Graph& graph, const Target& target, std::span<const InputLayout> inputs) {
+  return Lowering(target, inputs).run(graph);
 }
 
 }  // namespace gpuops::passes

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/graph.h"
+#include "core/backend.h"
 
 namespace gpuops::passes {
 
@@ -13,10 +13,16 @@ struct Target {
   // Whether its kernels do arithmetic on halves, accumulating in float32. If not, such a node gets
   // casts to float32 and back.
   bool computes_on_halves = false;
+  // The back end's own lowering of a node that it accepts, if it has one. What this applies is
+  // lowered in turn, so it must not apply the same node again.
+  std::function<std::optional<Arrays>(const Graph&, const Node&, const Arrays& inputs)> rewrite;
 };
 
 // Rewrites a graph until the target accepts every node, and drops dead nodes. Apart from views and
 // host ops, no node is left with an empty input or only empty results: all it gives is zeros.
-Graph lower(const Graph& graph, const Target& target);
+//
+// Given the `inputs` of a graph for another device, it marks the nodes that belong to the CPU and
+// leaves them as they are: HostOps, and work on nothing but small arrays that live there.
+Graph lower(const Graph& graph, const Target& target, std::span<const InputLayout> inputs = {});
 
 }  // namespace gpuops::passes

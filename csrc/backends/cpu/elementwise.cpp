@@ -8,29 +8,6 @@
 namespace gpuops::cpu {
 namespace {
 
-// The order that most of the large arrays have. The caller's wishes count as arrays.
-Dims loop_order(const Planner& planner, const Dims& shape, const std::vector<Operand>& inputs) {
-  std::vector<Dims> votes;
-  for (size_t index = 0; index < planner.node().outputs.size(); ++index) {
-    if (const auto order = planner.wanted_order(index);
-        order && planner.output_type(index).shape == shape) {
-      votes.push_back(*order);
-    }
-  }
-  for (const Operand& input : inputs) {
-    if (!input.is_broadcast()) {
-      votes.push_back(input.order());
-    }
-  }
-  const auto support = [&](const Dims& order) { return std::ranges::count(votes, order); };
-  return votes.empty() ? Dims::range(shape.size()) : *std::ranges::max_element(votes, {}, support);
-}
-
-template <class Kind>
-Graph graph_of(Kind op, const TensorType& input, const TensorType& output) {
-  return {{input, output}, {0}, {{std::make_shared<Kind>(std::move(op)), {0}, {1}}}, {1}};
-}
-
 // Computes the body's outputs into `outputs`, which are dense.
 void add_loop(Planner& planner, const Graph& body, const Dims& shape,
               const std::vector<Operand>& inputs, const std::vector<Operand>& outputs,
@@ -73,12 +50,14 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
     const Operand& wide = wide_outputs[index];
     if (const Operand& rows = partials[index]) {
       const Operand flat = wide.viewed({Layout::row_major({wide.dtype, {1, wide.size()}})});
-      add_loop(planner, graph_of(ops::Reduce(*program.outputs[index].reduction), rows, flat),
+      add_loop(planner,
+               Graph::of_one(std::make_shared<ops::Reduce>(*program.outputs[index].reduction),
+                             {rows}, {flat}),
                rows.shape, {rows}, {flat}, {0, 1});
     }
     if (wide.dtype != outputs[index].dtype) {
-      add_loop(planner, graph_of(ops::Cast(), wide, outputs[index]), wide.shape, {wide},
-               {outputs[index]}, order);
+      add_loop(planner, Graph::of_one(std::make_shared<ops::Cast>(), {wide}, {outputs[index]}),
+               wide.shape, {wide}, {outputs[index]}, order);
     }
   }
 }
@@ -91,7 +70,7 @@ void plan_fused(Planner& planner) {
   for (size_t index = 0; index < op.body.inputs.size(); ++index) {
     inputs.push_back(planner.input(index).broadcast(op.shape));
   }
-  const Dims order = loop_order(planner, op.shape, inputs);
+  const Dims order = steps::loop_order(planner, op.shape, inputs);
   std::vector<Operand> outputs;
   for (size_t index = 0; index < op.body.outputs.size(); ++index) {
     outputs.push_back(planner.output(index, order));

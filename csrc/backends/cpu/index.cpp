@@ -48,7 +48,7 @@ void plan_host_op(Planner& planner) {
     Tensors tensors;
     tensors.reserve(operands.size());
     for (const Operand& operand : operands) {
-      tensors.push_back(borrow(frame, operand));
+      tensors.push_back({operand, std::make_shared<Buffer>(host(), frame.at(operand))});
     }
     static_cast<const HostOp&>(*op).run(std::span(tensors).first(inputs),
                                         std::span(tensors).subspan(inputs));

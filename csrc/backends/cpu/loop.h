@@ -1,7 +1,7 @@
 // Runs a TileProgram over strided arrays.
 #pragma once
 
-#include "backends/cpu/plan.h"
+#include "backends/cpu/planner.h"
 #include "backends/cpu/program.h"
 #include "backends/cpu/tiling.h"
 

@@ -2,33 +2,17 @@
 
 #include <cstdlib>
 
+#include "backends/steps/axes.h"
+
 namespace gpuops::cpu {
 namespace {
 
-struct Axis {
-  int64_t size;
-  std::vector<int64_t> strides;  // By array.
-};
+using steps::Axis;
 
-// In the first array's order, with neighbours merged wherever all arrays allow. At least two.
-std::vector<Axis> coalesce(const Dims& shape, std::span<const Dims> strides) {
-  std::vector<Axis> axes;
-  for (int64_t index : Layout{{DType::Bool, shape}, strides[0]}.order()) {
-    if (shape[index] == 1) {
-      continue;
-    }
-    Axis axis{shape[index], {}};
-    bool continues = !axes.empty();
-    for (const Dims& array : strides) {
-      continues = continues && axes.back().strides[axis.strides.size()] == array[index] * axis.size;
-      axis.strides.push_back(array[index]);
-    }
-    if (continues) {
-      axis.size *= axes.back().size;
-      axes.pop_back();
-    }
-    axes.push_back(std::move(axis));
-  }
+// In the first array's order. At least two.
+std::vector<Axis> loop_axes(const Dims& shape, std::span<const Dims> strides) {
+  std::vector<Axis> axes =
+      steps::coalesce(shape, Layout{{DType::Bool, shape}, strides[0]}.order(), strides);
   while (axes.size() < 2) {
     axes.insert(axes.begin(), {1, std::vector<int64_t>(strides.size(), 1)});
   }
@@ -55,7 +39,7 @@ bool bring_crossing_axis_in(std::vector<Axis>& axes, int ignored) {
 
 Tiling::Tiling(const Dims& shape, std::span<const Dims> strides, int64_t tile_size, int slowest) {
   constexpr int64_t kVector = 16;
-  std::vector<Axis> axes = coalesce(shape, strides);
+  std::vector<Axis> axes = loop_axes(shape, strides);
   const bool is_crossed = bring_crossing_axis_in(axes, slowest);
   const auto rank = static_cast<int>(axes.size());
   rows_ = axes[rank - 2].size;

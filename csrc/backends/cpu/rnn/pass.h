@@ -7,7 +7,7 @@
 #pragma once
 
 #include "backends/cpu/gemm.h"
-#include "backends/cpu/plan.h"
+#include "backends/cpu/planner.h"
 #include "backends/cpu/rnn/schedule.h"
 #include "ops/rnn.h"
 

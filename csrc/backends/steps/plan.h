@@ -1,11 +1,11 @@
-// A CPU plan: a list of kernels, and where each one's operands lie.
+// A plan that is a list of kernels, and where each one's operands lie. It serves any device.
 #pragma once
 
 #include <functional>
 
 #include "core/backend.h"
 
-namespace gpuops::cpu {
+namespace gpuops::steps {
 
 // A view of one of a plan's storages.
 struct Operand : Layout {
@@ -19,15 +19,30 @@ struct Operand : Layout {
   Operand broadcast(const Dims& to) const { return viewed({broadcast_to(to)}); }
 };
 
+// A position in a device's memory.
+struct Place {
+  void* handle;  // A Buffer's.
+  int64_t offset;
+
+  static Place of(const Tensor& tensor) { return {tensor.buffer->handle, tensor.offset}; }
+  Place operator+(int64_t bytes) const { return {handle, offset + bytes}; }
+};
+
 // Where the storages are during one run.
 struct Frame {
-  std::byte* const* bases;
-  std::span<const Tensor> inputs;  // These are the first storages.
+  const Place* places;
+  std::span<const Tensor> inputs;  // These are the first storages. A loop's body is told of none.
 
-  // Null for an absent operand.
+  Place place(const Operand& operand) const { return places[operand.storage] + operand.offset; }
+
+  // For devices whose handles are addresses. Null for an absent operand.
   template <class T = std::byte>
   T* at(const Operand& operand) const {
-    return operand ? reinterpret_cast<T*>(bases[operand.storage] + operand.offset) : nullptr;
+    if (!operand) {
+      return nullptr;
+    }
+    const auto [handle, offset] = place(operand);
+    return reinterpret_cast<T*>(static_cast<std::byte*>(handle) + offset);
   }
 
   // `pack()`, which is called only once for each `format` if the operand is a constant.
@@ -50,33 +65,46 @@ struct Storage {
 
   Kind kind;
   int64_t bytes = 0;
-  int64_t offset = 0;  // Into the constants, or into the arena of temporaries.
+  int64_t offset = 0;  // Into the constants or the arena. For an input, its misalignment.
   size_t first_step = 0;
   size_t last_step = 0;
   // Storages that the first step reads and may write this one over, if that is their last step.
   std::vector<int> may_replace;
   int64_t array_bytes = 0;  // Less than `bytes` where a kernel keeps more behind the array.
+  std::string format;       // For the Buffer of a result.
 };
+
+using Run = std::function<void(const Frame&)>;
 
 struct Step {
   std::string description;
-  std::function<void(const Frame&)> run;
+  Run run;
+  // Whether the step always submits the same work, so that a device may record it once.
+  bool is_recordable = true;
 };
 
-struct CpuPlan final : Plan {
+struct StepPlan final : Plan {
+  explicit StepPlan(Backend& device) : device(device) {}
+
   Tensors run(std::span<const Tensor> inputs) const override;
   std::vector<std::string> explain() const override;
   int64_t workspace_bytes() const override { return arena_bytes + scratch_bytes; }
 
-  // Gives temporaries their offsets. Those that are never alive together share memory.
-  void pack_arena();
+  // The parts of a run. `places` has one entry for each storage.
+  Tensors place_inputs_and_results(std::span<const Tensor> inputs, Place* places) const;
+  void place_constants_and_temporaries(Place arena, Place* places) const;
+  void run_steps(const Frame& frame) const;
 
+  // Gives temporaries their offsets. Those that are never alive together share memory.
+  void pack_arena(int64_t alignment);
+
+  Backend& device;
   std::vector<Storage> storages;
-  std::vector<int64_t> constants;
+  std::shared_ptr<Buffer> constants;
   std::vector<Step> steps;
   std::vector<Operand> results;  // Each is a whole storage of its own, or a view of an input.
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;  // The most that one step takes for itself.
 };
 
-}  // namespace gpuops::cpu
+}  // namespace gpuops::steps

@@ -1,10 +1,11 @@
-// Plans the nodes that only make or move elements.
-#include "ops/shape.h"
+#include "backends/steps/nodes.h"
 
-#include "backends/cpu/nodes.h"
+#include "ops/scan.h"
+#include "ops/shape.h"
 #include "ops/types.h"
 
-namespace gpuops::cpu {
+namespace gpuops::steps {
+namespace {
 
 void plan_fill(Planner& planner) {
   planner.set_output(
@@ -49,4 +50,33 @@ void plan_concatenate(Planner& planner) {
   }
 }
 
-}  // namespace gpuops::cpu
+constexpr NodePlanner<Planner> kNodes[] = {
+    {is<ops::Fill>, plan_fill},   {is<ViewOp>, plan_view},
+    {is<Copy>, plan_copy},        {is<ops::Concatenate>, plan_concatenate},
+    {is<ops::Embed>, plan_embed}, {is<ops::Scan>, plan_scan},
+};
+
+}  // namespace
+
+void (*common_planner(const Node& node))(Planner&) {
+  return find_planner(kNodes, node);
+}
+
+Dims loop_order(const Planner& planner, const Dims& shape, std::span<const Operand> inputs) {
+  std::vector<Dims> votes;
+  for (size_t index = 0; index < planner.node().outputs.size(); ++index) {
+    if (const auto order = planner.wanted_order(index);
+        order && planner.output_type(index).shape == shape) {
+      votes.push_back(*order);
+    }
+  }
+  for (const Operand& input : inputs) {
+    if (!input.is_broadcast()) {
+      votes.push_back(input.order());
+    }
+  }
+  const auto support = [&](const Dims& order) { return std::ranges::count(votes, order); };
+  return votes.empty() ? Dims::range(shape.size()) : *std::ranges::max_element(votes, {}, support);
+}
+
+}  // namespace gpuops::steps

@@ -1,0 +1,92 @@
+#include "backends/steps/plan.h"
+
+#include <utility>
+
+namespace gpuops::steps {
+
+Tensors StepPlan::run(std::span<const Tensor> inputs) const {
+  constexpr size_t kFewStorages = 32;
+  Place few[kFewStorages];
+  std::vector<Place> many(storages.size() > kFewStorages ? storages.size() : 0);
+  Place* places = many.empty() ? few : many.data();
+
+  const std::shared_ptr<Buffer> arena = arena_bytes > 0 ? device.allocate(arena_bytes) : nullptr;
+  place_constants_and_temporaries({arena ? arena->handle : nullptr, 0}, places);
+  Tensors outputs = place_inputs_and_results(inputs, places);
+  run_steps({places, inputs});
+  return outputs;
+}
+
+Tensors StepPlan::place_inputs_and_results(std::span<const Tensor> inputs, Place* places) const {
+  std::ranges::transform(inputs, places, Place::of);
+  Tensors outputs;
+  outputs.reserve(results.size());
+  for (const Operand& result : results) {
+    const Storage& storage = storages[result.storage];
+    if (storage.kind == Storage::Kind::Input) {
+      const Tensor& input = inputs[result.storage];
+      outputs.push_back({result, input.buffer, input.offset + result.offset});
+    } else {
+      outputs.push_back({result, device.allocate(storage.bytes)});
+      outputs.back().buffer->format = storage.format;
+      places[result.storage] = Place::of(outputs.back());
+    }
+  }
+  return outputs;
+}
+
+void StepPlan::place_constants_and_temporaries(Place arena, Place* places) const {
+  for (size_t index = 0; index < storages.size(); ++index) {
+    const Storage& storage = storages[index];
+    if (storage.kind == Storage::Kind::Constant) {
+      places[index] = {constants->handle, storage.offset};
+    } else if (storage.kind == Storage::Kind::Temporary) {
+      places[index] = arena + storage.offset;
+    }
+  }
+}
+
+void StepPlan::run_steps(const Frame& frame) const {
+  for (const Step& step : steps) {
+    step.run(frame);
+  }
+}
+
+std::vector<std::string> StepPlan::explain() const {
+  std::vector<std::string> lines;
+  for (const Step& step : steps) {
+    lines.push_back(step.description);
+  }
+  return lines;
+}
+
+void StepPlan::pack_arena(int64_t alignment) {
+  // The odd number of cache lines keeps equal arrays from falling into the same cache sets.
+  const auto footprint = [=](const Storage* storage) {
+    return round_up(storage->bytes, 2 * alignment) + alignment;
+  };
+  std::vector<const Storage*> live;    // By offset.
+  for (Storage& storage : storages) {  // These are in order of their first step.
+    if (storage.kind != Storage::Kind::Temporary) {
+      continue;
+    }
+    std::erase_if(live,
+                  [&](const Storage* other) { return other->last_step < storage.first_step; });
+    const auto replaced = std::ranges::find_if(live, [&](const Storage* other) {
+      return other->last_step == storage.first_step &&
+             std::ranges::count(storage.may_replace, other - storages.data());
+    });
+    if (replaced != live.end()) {
+      storage.offset = std::exchange(*replaced, &storage)->offset;
+      continue;
+    }
+    auto next = live.begin();
+    for (; next != live.end() && storage.offset + footprint(&storage) > (*next)->offset; ++next) {
+      storage.offset = (*next)->offset + footprint(*next);
+    }
+    live.insert(next, &storage);
+    arena_bytes = std::max(arena_bytes, storage.offset + footprint(&storage));
+  }
+}
+
+}  // namespace gpuops::steps
