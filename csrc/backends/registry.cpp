@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "backends/cudnn/discover.h"
+
 namespace gpuops {
 namespace {
 
@@ -22,7 +24,11 @@ const Discovery& once() {
 }
 
 Discovery discover_cuda() {
-  return {{}, "this build of gpuops does not have that back end"};
+#ifdef GPUOPS_HAS_CUDNN
+  return cudnn::discover();
+#else
+  return {{}, "it needs Linux or Windows, and a build of gpuops with GPUOPS_CUDNN=ON"};
+#endif
 }
 
 Discovery discover_directml() {

@@ -273,7 +273,7 @@ void bind_arrays(py::module_& module) {
                                return value.array.is_traced() || Tape::any_tracks(value.array);
                              })
       .def_readonly("is_like_numpy", &Value::is_like_numpy)
-      .def("numpy", [=](const Value& value) { return to_numpy(transfer(concrete(value), host())); })
+      .def("numpy", [=](const Value& value) { return to_numpy(moved_to(concrete(value), host())); })
       .def("readable", [=](const Value& value) {
         concrete(value);
         return value;

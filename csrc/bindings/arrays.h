@@ -5,6 +5,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/gil.h"
+#include "core/backend.h"
 #include "core/trace.h"
 
 namespace gpuops::bindings {
@@ -29,6 +30,11 @@ Value from_python(py::handle object, const char* name, Closures closures = Closu
 // A NumPy array if the value is like one and no transform is following it, else a Tensor.
 py::object to_python(const Value& value);
 py::object to_numpy(const Tensor& tensor);
+
+// `find_device`, with the GIL free while a back end starts.
+Backend& device_named(const std::string& name);
+// `transfer`, with the GIL free while it waits.
+Tensor moved_to(const Tensor& tensor, Backend& device);
 
 DType dtype_from_python(py::handle dtype);
 py::dtype dtype_to_python(DType dtype);

@@ -31,23 +31,38 @@ std::optional<DType> from_dlpack(DLDataType type) {
   return std::nullopt;
 }
 
-template <class Managed>
 struct ImportedBuffer final : Buffer {
-  ImportedBuffer(Managed* managed, void* data) : Buffer(host(), data), managed(managed) {
-    is_borrowed = true;
-    if constexpr (kIsVersioned<Managed>) {
-      read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
-    }
-  }
+  ImportedBuffer(void* data, std::shared_ptr<void> owner)
+      : Buffer(host(), data), owner(std::move(owner)) {}
 
-  ~ImportedBuffer() override {
-    if (managed->deleter) {
-      managed->deleter(managed);
-    }
-  }
-
-  Managed* managed;
+  std::shared_ptr<void> owner;
 };
+
+Backend& device_of(DLDevice device) {
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) {
+    return host();
+  }
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) {
+    return device_named(text("cuda:", device.device_id));
+  }
+  fail(ErrorKind::Device, "it is on a device (DLPack type ", int(device.device_type),
+       ") whose memory gpuops cannot share; move it to the CPU");
+}
+
+// A device that shares no memory exports copies on the CPU.
+DLDevice dlpack_device(Backend& device) {
+  const std::string name = device.name();
+  return device.exchange() ? DLDevice{kDLCUDA, std::stoi(name.substr(name.find(':') + 1))}
+                           : DLDevice{kDLCPU, 0};
+}
+
+Tensor borrow(Backend& device, const Layout& layout, std::byte* data, std::shared_ptr<void> owner) {
+  if (&device == &host()) {
+    return {layout, std::make_shared<ImportedBuffer>(data, std::move(owner))};
+  }
+  const int64_t offset = reinterpret_cast<intptr_t>(data) % kVectorAlignment;
+  return {layout, device.exchange()->borrow(data - offset, std::move(owner)), offset};
+}
 
 // Nothing, and the capsule untouched, if the kernels cannot read the tensor as it is.
 template <class Managed>
@@ -58,10 +73,7 @@ std::optional<Value> import_capsule(py::capsule capsule) {
             managed->version.major);
   }
   const DLTensor& source = managed->dl_tensor;
-  if (source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
-    fail(ErrorKind::Device, "it is on a device (DLPack type ", int(source.device.device_type),
-         ") that gpuops has no back end for; move it to the CPU");
-  }
+  Backend& device = device_of(source.device);
   std::byte* data = static_cast<std::byte*>(source.data) + source.byte_offset;
   const std::optional<DType> dtype = from_dlpack(source.dtype);
   if (!dtype || reinterpret_cast<uintptr_t>(data) % size_of(*dtype) != 0) {
@@ -72,8 +84,17 @@ std::optional<Value> import_capsule(py::capsule capsule) {
   const Layout layout = source.strides
                             ? Layout{type, {source.strides, source.strides + source.ndim}}
                             : Layout::row_major(type);
-  const Tensor tensor{layout, std::make_shared<ImportedBuffer<Managed>>(managed, data)};
   capsule.set_name(kUsedName<Managed>);
+  const std::shared_ptr<Managed> owner(managed, [](Managed* self) {
+    if (self->deleter) {
+      self->deleter(self);
+    }
+  });
+  const Tensor tensor = borrow(device, layout, data, owner);
+  tensor.buffer->is_borrowed = true;
+  if constexpr (kIsVersioned<Managed>) {
+    tensor.buffer->read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+  }
   return Value{Array(tensor), false};
 }
 
@@ -85,7 +106,7 @@ py::capsule export_tensor(const Tensor& tensor, bool is_copy) {
   };
   auto* owner = new Export{{}, tensor};
   owner->managed.dl_tensor = {tensor.data(),
-                              {kDLCPU, 0},
+                              dlpack_device(tensor.device()),
                               tensor.rank(),
                               to_dlpack(tensor.dtype),
                               owner->tensor.shape.begin(),
@@ -106,8 +127,16 @@ py::capsule export_tensor(const Tensor& tensor, bool is_copy) {
   });
 }
 
-py::capsule export_value(const Value& value, bool is_versioned, std::optional<bool> copy) {
-  const Tensor tensor = transfer(value.array.tensor(), host());
+// Without a stream, the result is on the CPU.
+py::capsule export_value(const Value& value, bool is_versioned, std::optional<bool> copy,
+                         std::optional<int64_t> stream) {
+  const Tensor& original = value.array.tensor();
+  const bool moves = !stream && &original.device() != &host();
+  if (moves && copy == false) {
+    throw py::buffer_error("a tensor on " + original.device().name() +
+                           " reaches the CPU only as a copy");
+  }
+  const Tensor tensor = moves ? moved_to(original, host()) : original;
   // PyTorch aborts on negative strides, and writes to a constant whatever the flag says.
   const bool must_copy =
       std::ranges::any_of(tensor.strides, [](int64_t stride) { return stride < 0; }) ||
@@ -117,8 +146,11 @@ py::capsule export_value(const Value& value, bool is_versioned, std::optional<bo
         "a reversed or constant tensor, or before DLPack 1.0 a read-only one, is exported only as "
         "a copy");
   }
-  const bool copies = copy.value_or(must_copy);
-  const Tensor exported = copies ? copy_of(tensor) : tensor;
+  const bool copies = moves || copy.value_or(must_copy);
+  const Tensor exported = copies && !moves ? copy_of(tensor) : tensor;
+  if (stream) {
+    exported.device().exchange()->lend(*exported.buffer, *stream);
+  }
   return is_versioned ? export_tensor<DLManagedTensorVersioned>(exported, copies)
                       : export_tensor<DLManagedTensor>(exported, copies);
 }
@@ -135,6 +167,10 @@ void bind_dlpack(py::module_& module) {
     return import_capsule<DLManagedTensor>(capsule);
   });
   module.def("export_dlpack", export_value);
+  module.def("dlpack_device", [](const std::string& name) {
+    const DLDevice device = dlpack_device(device_named(name));
+    return std::pair(int(device.device_type), device.device_id);
+  });
 }
 
 }  // namespace gpuops::bindings

@@ -2,7 +2,7 @@
 #include "backends/cpu/isa.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/threads.h"
-#include "backends/registry.h"
+#include "backends/cudnn/discover.h"
 #include "bindings/call.h"
 #include "core/settings.h"
 #include "ops/types.h"
@@ -14,7 +14,7 @@ using DeviceName = std::optional<std::string>;
 
 // Under a transform the whole function runs on one device, so there is nowhere to move to.
 Array moved(const Array& array, const DeviceName& name) {
-  Backend* device = name ? &find_device(*name) : nullptr;
+  Backend* device = name ? &device_named(*name) : nullptr;
   if (!device || array.is_traced() || &array.tensor().device() == device) {
     return array;
   }
@@ -22,7 +22,7 @@ Array moved(const Array& array, const DeviceName& name) {
     fail(ErrorKind::Unsupported,
          "an array cannot change device inside a function that is being differentiated");
   }
-  return Array(transfer(array.tensor(), *device));
+  return Array(moved_to(array.tensor(), *device));
 }
 
 Value as_tensor(py::handle object, py::handle dtype, const DeviceName& device) {
@@ -40,7 +40,7 @@ Value make_constant(py::handle object, const DeviceName& device) {
     const Array array = from_python(object, "a", Closures::Ignore).array;
     require_type(!array.is_traced(), "a must have contents, but it is a traced value");
     const Tensor copy =
-        transfer(copy_of(array.tensor()), device ? find_device(*device) : array.tensor().device());
+        transfer(copy_of(array.tensor()), device ? device_named(*device) : array.tensor().device());
     copy.buffer->freeze();
     return Value{Array(copy), false};
   });
@@ -49,7 +49,10 @@ Value make_constant(py::handle object, const DeviceName& device) {
 py::list describe_backends() {
   py::list rows;
   for (const BackendEntry& entry : backends()) {
-    const Discovery& status = entry.discover();
+    const Discovery& status = [&]() -> const Discovery& {
+      const ReleasedGil released;
+      return entry.discover();
+    }();
     py::dict devices;
     for (const Backend* device : status.devices) {
       devices[py::str(device->name())] = device->identity();
@@ -59,18 +62,43 @@ py::list describe_backends() {
   return rows;
 }
 
+std::optional<std::string> locate_library(const std::string& name) {
+  const py::gil_scoped_acquire held;
+  return py::module_::import("gpuops._libraries")
+      .attr("locate")(name)
+      .cast<std::optional<std::string>>();
+}
+
 }  // namespace
 
+// Starting a back end calls Python. A second thread that waited for that must not hold the GIL.
+Backend& device_named(const std::string& name) {
+  if (name == "cpu") {
+    return host();
+  }
+  const ReleasedGil released;
+  return find_device(name);
+}
+
+Tensor moved_to(const Tensor& tensor, Backend& device) {
+  if (&tensor.device() == &device) {
+    return tensor;
+  }
+  const ReleasedGil released;
+  return transfer(tensor, device);
+}
+
 void bind_runtime(py::module_& module) {
+  cudnn::locate_library = locate_library;
   module.def("asarray", as_tensor);
   module.def("constant", make_constant);
   module.def("inspect", [](py::handle object, const char* op, const char* name) {
     return naming_errors(op, [&] { return from_python(object, name); });
   });
   module.def("backends", describe_backends);
-  module.def("device_name", [](const std::string& name) { return find_device(name).name(); });
+  module.def("device_name", [](const std::string& name) { return device_named(name).name(); });
   module.def("supports", [](const std::string& device, py::handle dtype) {
-    return find_device(device).supports(dtype_from_python(dtype));
+    return device_named(device).supports(dtype_from_python(dtype));
   });
   module.def("get_num_threads", cpu::thread_count);
   module.def("set_num_threads", [](py::handle object) {
@@ -78,6 +106,20 @@ void bind_runtime(py::module_& module) {
       int64_t count = 0;
       Call().read(object, "n", count);
       cpu::set_thread_count(count);
+    });
+  });
+  module.def("synchronize", [](const std::string& name) {
+    Backend& device = device_named(name);
+    const ReleasedGil released;
+    device.synchronize();
+  });
+  module.def("get_tf32", [] { return tf32_allowed.load(); });
+  module.def("set_tf32", [](py::handle object) {
+    naming_errors("set_tf32", [&] {
+      bool allowed = false;
+      Call().read(object, "allowed", allowed);
+      tf32_allowed = allowed;
+      invalidate_plans();
     });
   });
   module.def("empty_cache", trim_devices);

@@ -1,5 +1,5 @@
 // Tracing, running traced programs, and gradients. The Python package handles nested arguments.
-#include "backends/registry.h"
+
 #include "bindings/call.h"
 #include "core/tune.h"
 #include "ops/autodiff.h"
@@ -78,6 +78,7 @@ class Traced {
             !output.buffer->packed) {
           output = copy_of(output);
         }
+        output = name ? transfer(output, device) : output;
       }
     }
     py::list results(outputs.size());
@@ -102,6 +103,10 @@ class Traced {
       const ReleasedGil released;
       timings =
           tune(device, program_->graph(), inputs, only_new ? Retune::OnlyNew : Retune::Everything);
+      // Joined nodes are timed against their parts, which have now been tuned.
+      if (const auto joined = device.join_nodes(program_->graph()); joined && only_new) {
+        tune(device, *joined, inputs, Retune::OnlyNew);
+      }
     }
     py::list rows;
     for (const auto& [algorithm, seconds, bytes] : timings) {
@@ -149,9 +154,10 @@ class Traced {
     if (!name) {
       return device_for(inputs);
     }
-    Backend& device = find_device(*name);
+    Backend& device = device_named(*name);
     for (Tensor& input : inputs) {
-      input = may_accompany(input) ? input : transfer(input, device);
+      const bool stays = may_accompany(input) && (input.size() == 1 || !is_float(input.dtype));
+      input = stays ? input : transfer(input, device);
     }
     return device;
   }

@@ -17,6 +17,7 @@ struct Algorithm {
   std::string name;
   std::string backend;
   bool deterministic = true;
+  bool is_trusted = true;  // If not, it runs only when it is asked for by name.
 };
 
 // The measured best algorithm, by (Backend::identity, problem). Shared by the whole process.

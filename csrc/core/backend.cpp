@@ -6,9 +6,10 @@ Choice choose_algorithm(const Backend& device, const Graph& graph, const Node& n
   const auto tuned =
       node.algorithm.empty() ? tuning::find(device.identity(), graph.describe(node)) : std::nullopt;
   const std::string& wanted = tuned ? *tuned : node.algorithm;
+  const std::string usual = device.default_algorithm(graph, node);
   const std::vector<Algorithm> candidates =
-      wanted.empty() ? std::vector<Algorithm>{} : device.algorithms(graph, node);
-  if (std::ranges::count(candidates, wanted, &Algorithm::name)) {
+      wanted.empty() || wanted == usual ? std::vector<Algorithm>{} : device.algorithms(graph, node);
+  if (wanted == usual || std::ranges::count(candidates, wanted, &Algorithm::name)) {
     return {wanted, tuned ? "measured fastest" : "asked for"};
   }
   if (!node.algorithm.empty()) {
@@ -19,7 +20,7 @@ Choice choose_algorithm(const Backend& device, const Graph& graph, const Node& n
     throw Error(ErrorKind::Value, text("algorithm must be one of ", names, " for this call on ",
                                        device.name(), ", got '", node.algorithm, "'"));
   }
-  return {device.default_algorithm(graph, node), "lowest estimated cost"};
+  return {usual, "lowest estimated cost"};
 }
 
 }  // namespace gpuops

@@ -28,6 +28,12 @@ class Description {
     return *this;
   }
 
+  // For what a plan depends on, but a problem in a tuning file is not named by.
+  template <class Value>
+  Description& add_to_key(const char* name, const Value& value) {
+    return style_ == Style::Key ? add(name, value) : *this;
+  }
+
   const std::string& str() const { return contents_; }
 
  private:

@@ -14,6 +14,9 @@ inline void invalidate_plans() {
   ++plan_generation;
 }
 
+// Lets NVIDIA GPUs round float32 to TF32 in convolutions, recurrent layers and matrix products.
+inline std::atomic<bool> tf32_allowed{false};
+
 // Makes every op that has a portable lowering use it. This is how lowerings are tested.
 inline std::atomic<bool> lowering_forced{false};
 

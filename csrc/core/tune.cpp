@@ -36,7 +36,8 @@ std::vector<Timing> time_node(Backend& device, const Graph& graph, const Node& n
 
 const std::string& fastest_deterministic(const std::vector<Timing>& timings) {
   const auto rank = [](const Timing& timing) {
-    return std::pair(!timing.algorithm.deterministic, timing.seconds);
+    return std::pair(!timing.algorithm.deterministic || !timing.algorithm.is_trusted,
+                     timing.seconds);
   };
   return std::ranges::min_element(timings, {}, rank)->algorithm.name;
 }

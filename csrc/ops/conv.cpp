@@ -14,9 +14,7 @@ constexpr AlgorithmKind kFilter = AlgorithmKind::ConvBackwardFilter;
 Array run(Conv op, AlgorithmKind direction, const Array& first, const Array& second,
           const Array& bias = {}, std::string_view algorithm = {}) {
   op.direction = direction;
-  const Dims shape = direction == kForward ? op.y_shape()
-                     : direction == kData  ? op.x_shape
-                                           : op.w_shape;
+  const Dims shape = op.result_shape();
   return apply_op(std::move(op), bias ? Arrays{first, second, bias} : Arrays{first, second},
                   {first.dtype(), shape}, algorithm);
 }
@@ -91,6 +89,10 @@ std::string_view Conv::name() const {
     return is_transposed ? "conv_transpose" : "conv_grad_input";
   }
   return direction == kForward ? "conv" : "conv_grad_weight";
+}
+
+Dims Conv::result_shape() const {
+  return direction == kForward ? y_shape() : direction == kData ? x_shape : w_shape;
 }
 
 void Conv::describe(Description& description) const {

@@ -30,6 +30,8 @@ struct Conv final : WindowOp {
 
   Dims y_shape() const { return window.output_shape(x_shape, w_shape[0]); }
 
+  Dims result_shape() const;
+
   AlgorithmKind direction;
   int64_t groups;
   Dims x_shape;

@@ -127,8 +127,13 @@ std::optional<Arrays> QuantizedConv::lower(const Arrays& in) const {
     const Array weights = reshape(slice(w, one_tap), {groups, channels / groups, depth, 1});
     total = total + reshape(sum(seen * weights, Dims{3}, false), shape);
   });
-  const Array multiplier = in[XScale] * per_channel(WScale, 1) / in[YScale];
-  return Arrays{saturate(astype(total, DType::Int32) * multiplier, in[YZero], in[YZero].dtype())};
+  return Arrays{requantize(in, total)};
+}
+
+Array QuantizedConv::requantize(const Arrays& in, const Array& sums) {
+  const Array w_scale = reshape(in[WScale], along_axis(sums.rank(), 1, sums.shape(1)));
+  const Array multiplier = in[XScale] * w_scale / in[YScale];
+  return saturate(astype(sums, DType::Int32) * multiplier, in[YZero], in[YZero].dtype());
 }
 
 Array quantized_conv(const Array& x, const Array& x_scale, const Array& x_zero_point,

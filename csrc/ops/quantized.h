@@ -15,6 +15,8 @@ struct QuantizedConv final : WindowOp {
   std::string_view name() const override { return "quantized_conv"; }
   void describe(Description& description) const override;
   std::optional<Arrays> lower(const Arrays& inputs) const override;
+  // y, from the exact sums with their bias.
+  static Array requantize(const Arrays& inputs, const Array& sums);
 
   int64_t groups;
 };

@@ -89,6 +89,16 @@ Arrays complete_state(Arrays state, size_t count, const TensorType& h_type, int6
   return state;
 }
 
+// The algorithm that has to read a reserve, whatever has been tuned since it was written. Empty if
+// any will do, as on the CPU, or if one plan will both write and read it.
+std::string writer_of(const Array& reserve) {
+  if (reserve.is_traced() || &reserve.tensor().device() == &host()) {
+    return {};
+  }
+  const std::string& format = reserve.tensor().buffer->format;
+  return format.empty() ? kPortable : format;
+}
+
 // Returns y and the state.
 Arrays run_layer(const std::shared_ptr<Recurrent>& op, const Arrays& inputs) {
   const Array& x = inputs[Recurrent::kX];
@@ -113,6 +123,7 @@ Arrays run_layer(const std::shared_ptr<Recurrent>& op, const Arrays& inputs) {
 
 void RecurrentLayer::describe(Description& description) const {
   description.add("cell", name_of(cell)).add("directions", directions).add("projected", projected);
+  description.add_to_key("ragged", is_ragged);
 }
 
 Dims RecurrentLayer::result_order(std::span<const Layout> inputs, const Result& result) const {
@@ -142,7 +153,8 @@ std::optional<Arrays> Recurrent::gradient(const Backward& use) const {
       results.push_back(use.inputs[index].type());
     }
   }
-  Arrays gradients = apply_op(std::make_shared<RecurrentGrad>(*this), inputs, results, algorithm);
+  Arrays gradients = apply_op(std::make_shared<RecurrentGrad>(*this), inputs, results,
+                              algorithm.empty() ? writer_of(use.outputs.back()) : algorithm);
   gradients.insert(gradients.begin() + kLengths, Array());
   return gradients;
 }
@@ -183,6 +195,7 @@ Arrays recurrent(Cell cell, Array x, std::vector<Arrays> weights, Arrays state,
   op->cell = cell;
   op->directions = directions;
   op->projected = sizes.projected;
+  op->is_ragged = bool(options.lengths);
   op->algorithm = algorithm;
   for (size_t index = 0; index < weights.size(); ++index) {
     const int64_t features = index < directions ? x.shape(2) : int64_t(directions) * sizes.output;

@@ -31,6 +31,7 @@ struct RecurrentLayer : Op {
   Cell cell = Cell::Tanh;
   size_t directions = 1;
   bool projected = false;
+  bool is_ragged = true;  // If not, every length is T.
 };
 
 // Returns y (T, N, D * P), the final state, and a reserve for the gradient.

@@ -40,17 +40,6 @@ Arrays all_zeros(const Types& results) {
   return outputs;
 }
 
-Arrays in_float32(const Node& node, Arrays inputs, Types results) {
-  const auto widened = [](DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; };
-  for (Array& input : inputs) {
-    input = ops::astype(input, widened(input.dtype()));
-  }
-  for (TensorType& result : results) {
-    result.dtype = widened(result.dtype);
-  }
-  return apply_op(node.op, inputs, results, node.algorithm);
-}
-
 class Lowering {
  public:
   Lowering(const Target& target, std::span<const InputLayout> inputs)
@@ -185,6 +174,17 @@ class Lowering {
 };
 
 }  // namespace
+
+Arrays in_float32(const Node& node, Arrays inputs, Types results) {
+  const auto widened = [](DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; };
+  for (Array& input : inputs) {
+    input = ops::astype(input, widened(input.dtype()));
+  }
+  for (TensorType& result : results) {
+    result.dtype = widened(result.dtype);
+  }
+  return apply_op(node.op, inputs, results, node.algorithm);
+}
 
 Graph lower(const Graph& graph, const Target& target, std::span<const InputLayout> inputs) {
   return Lowering(target, inputs).run(graph);

@@ -25,4 +25,7 @@ struct Target {
 // leaves them as they are: HostOps, and work on nothing but small arrays that live there.
 Graph lower(const Graph& graph, const Target& target, std::span<const InputLayout> inputs = {});
 
+// Applies a node with its halves widened. The results are left wide.
+Arrays in_float32(const Node& node, Arrays inputs, std::vector<TensorType> results);
+
 }  // namespace gpuops::passes

@@ -3,7 +3,16 @@
 from . import _convert, _native, _numbers
 from ._algorithms import Algorithm, Timing, find_algorithms
 from ._compile import Compiled, compile
-from ._device import Device, devices, empty_cache, get_num_threads, set_num_threads
+from ._device import (
+    Device,
+    devices,
+    empty_cache,
+    get_num_threads,
+    get_tf32,
+    set_num_threads,
+    set_tf32,
+    synchronize,
+)
 from ._gradients import grad, stop_gradient, value_and_grad, vjp
 from ._graph import Graph, trace
 from ._native import DeviceError, UnsupportedError
@@ -106,6 +115,7 @@ __all__ = [
     "find_algorithms",
     "gelu",
     "get_num_threads",
+    "get_tf32",
     "grad",
     "gru",
     "layer_norm",
@@ -135,6 +145,7 @@ __all__ = [
     "rnn",
     "save_tuning",
     "set_num_threads",
+    "set_tf32",
     "sigmoid",
     "silu",
     "softmax",
@@ -142,6 +153,7 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "synchronize",
     "take",
     "tanh",
     "trace",

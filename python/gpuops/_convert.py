@@ -1,13 +1,17 @@
 """Turns whatever users pass as an array into something that the kernels can read."""
 
+import contextlib
 import reprlib
+import sys
 from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._tensor import Tensor
+from ._tensor import DEFAULT_STREAM, Tensor
 from ._tree import flatten
+
+_DLPACK_CUDA = (2, 13)  # Plain and managed memory.
 
 # The narrowest supported type that holds each of NumPy's other integer types.
 _WIDER = {"int16": np.int32, "uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
@@ -50,10 +54,15 @@ def _stack(items: Any) -> _native.Value:
 
 
 def _capsule(obj: Any) -> Any:
-    try:
-        return obj.__dlpack__(max_version=(1, 0))
-    except TypeError:  # The protocol's way to meet a producer from before DLPack 1.0.
-        return obj.__dlpack__()
+    kind, _ = obj.__dlpack_device__()
+    options = {"stream": DEFAULT_STREAM} if kind in _DLPACK_CUDA else {}
+    # PyTorch exports only from the GPU that is current.
+    is_torch = options and hasattr(obj, "resolve_neg")
+    with sys.modules["torch"].cuda.device(obj.device) if is_torch else contextlib.nullcontext():
+        try:
+            return obj.__dlpack__(max_version=(1, 0), **options)
+        except TypeError:  # The protocol's way to meet a producer from before DLPack 1.0.
+            return obj.__dlpack__(**options)
 
 
 def _holds_python_numbers(obj: Any) -> bool:

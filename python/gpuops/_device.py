@@ -52,3 +52,21 @@ def set_num_threads(n: int) -> None:
 def empty_cache() -> None:
     """Returns to the system the memory that is kept for reuse."""
     _native.empty_cache()
+
+
+def synchronize(device: str | Device) -> None:
+    """Waits for a GPU's queued work. Reading a result waits too, so this is only for timing."""
+    _native.synchronize(str(device))
+
+
+def get_tf32() -> bool:
+    """Whether ``set_tf32`` has allowed TF32."""
+    return _native.get_tf32()
+
+
+def set_tf32(allowed: bool) -> None:
+    """Lets NVIDIA GPUs round float32 to TF32's 10 bits in convolution, recurrent layers and matmul.
+
+    That is several times as fast, and good to about 3 digits. It is off by default.
+    """
+    _native.set_tf32(allowed)

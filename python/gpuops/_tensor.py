@@ -13,6 +13,7 @@ from ._indexing import basic_index
 from ._types import Array, ArrayLike, DTypeLike, Ints
 
 _DLPACK_CPU = (1, 0)
+DEFAULT_STREAM = 1  # DLPack's number for CUDA's legacy default stream, on which gpuops works.
 
 # By the name of NumPy's ufunc. Python's operators on a NumPy array arrive as the first group.
 OPERATORS: dict[str, Callable[..., Array]] = {
@@ -227,7 +228,7 @@ class Tensor:
         return getattr(ufunc, method)(*arrays, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return _native.dlpack_device(self._value.device)
 
     def __dlpack__(
         self,
@@ -237,12 +238,16 @@ class Tensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
+        own = self.__dlpack_device__()
+        target = own if dl_device is None else tuple(dl_device)
+        if target not in (own, _DLPACK_CPU):
             raise BufferError(f"cannot export to the DLPack device {dl_device}")
-        if stream is not None:
+        if target == _DLPACK_CPU and stream is not None:
             raise BufferError("a tensor on the CPU takes no stream")
+        if target != _DLPACK_CPU:
+            stream = operator.index(stream or DEFAULT_STREAM)
         is_versioned = max_version is not None and max_version[0] >= 1
-        return _native.export_dlpack(self._value.readable(), is_versioned, copy)
+        return _native.export_dlpack(self._value.readable(), is_versioned, copy, stream)
 
 
 class Argument(Tensor):

@@ -92,7 +92,6 @@ class Writer {
   // Neighbouring lanes go along the innermost axis.
   void find_position() {
     if (loop_.reduced.empty()) {
-      line("const Count team = 1, step = 1, member = 0, chunk = 0;");
       line("const Count kept = Count(position_of(lane));");
     } else {
       line("const Count team = ", number(loop_.team), ", teams = kLanes / team;");

@@ -66,6 +66,9 @@ Loop::Loop(const Planner& planner, std::span<const Operand> arrays, const Dims& 
   if (kept.empty()) {
     kept.push_back(single);
   }
+  if (reduced_array && reduced.empty()) {
+    reduced.push_back(single);
+  }
 
   const int64_t most =
       is_inner_reduced ? int64_t{kLanes} : kLanes / std::min(power_of_two_above(kept_count), kWarp);

@@ -81,6 +81,7 @@ struct Step {
   Run run;
   // Whether the step always submits the same work, so that a device may record it once.
   bool is_recordable = true;
+  int64_t launches = 1;  // Roughly.
 };
 
 struct StepPlan final : Plan {

@@ -108,7 +108,7 @@ bool Planner::owns_input(size_t index) const {
   const ValueId value = node_->inputs[index];
   const auto reads = [&](const Node& node) { return std::ranges::count(node.inputs, value) > 0; };
   return plan_->storages[values_[value].storage].kind == Storage::Kind::Temporary &&
-         std::ranges::count(values_, values_[value].storage, &Operand::storage) == 1 &&
+
          std::ranges::count_if(graph_.nodes, reads) == 1 &&
          std::ranges::count(graph_.outputs, value) == 0;
 }

@@ -45,7 +45,7 @@ class Planner {
   Operand row_major_input(size_t index);
   // As it lies if the last axis is contiguous, else row-major.
   Operand input_with_dense_rows(size_t index);
-  // Whether nothing outside this node sees an input, so that its steps may write to it.
+  // Whether an input is made by this plan, and read by no node but this one.
   bool owns_input(size_t index) const;
 
   Operand temporary(const TensorType& type, const Dims& order, int64_t least_bytes = 0);

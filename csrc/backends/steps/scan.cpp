@@ -87,8 +87,10 @@ void plan_scan(Planner& planner) {
   }
   loop.body = planner.plan_body(op.body, layouts, orders);
   loop.arena = planner.workspace(loop.body->arena_bytes);
-  planner.add_step(text(loop.turns, " turns of ", loop.body->steps.size(), " kernels"), loop,
-                   loop.body->scratch_bytes);
+  planner
+      .add_step(text(loop.turns, " turns of ", loop.body->steps.size(), " kernels"), loop,
+                loop.body->scratch_bytes)
+      .launches = loop.turns * std::ssize(loop.body->steps);
 }
 
 }  // namespace gpuops::steps

@@ -1,0 +1,95 @@
+#include "backends/cudnn/compiler.h"
+
+#include "cuda_sources.h"
+
+namespace gpuops::cudnn {
+namespace {
+
+std::string program_for(const kernels::Kernel& kernel) {
+  std::string parameters;
+  std::string arguments;
+  for (size_t index = 0; index < kernel.arrays.size(); ++index) {
+    // No kernel's output overlaps another of its arrays.
+    parameters += text(kernel.arrays[index], "* __restrict__ array", index, ", ");
+    arguments += text("array", index, ", ");
+  }
+  return text("#include \"dialect.h\"\n", kernel.source(), "ENTRY entry(", parameters, "const ",
+              kernel.sizes, " sizes) {\n  DEFINE_LANE(lane);\n  ", kernel.function, "(lane, ",
+              arguments, "sizes);\n}\n");
+}
+
+// The newest that NVRTC knows and the GPU can run.
+int target_architecture(int own) {
+  int count = 0;
+  GPUOPS_CALL(nvrtcGetNumSupportedArchs, &count);
+  std::vector<int> known(count);
+  GPUOPS_CALL(nvrtcGetSupportedArchs, known.data());
+  std::erase_if(known, [&](int architecture) { return architecture > own; });
+  if (known.empty()) {
+    fail(ErrorKind::Device, "this version of NVRTC does not support compute capability ", own / 10,
+         '.', own % 10, ". Install gpuops with the extra cuda12 instead of cuda13");
+  }
+  return std::ranges::max(known);
+}
+
+template <class Size, class Get>
+std::string read(declared::NvrtcProgram program, Size size_of, Get get) {
+  size_t size = 0;
+  check(size_of(program, &size), "reading from NVRTC");
+  std::string contents(size, '\0');
+  check(get(program, contents.data()), "reading from NVRTC");
+  return contents;
+}
+
+// Machine code. For a GPU that is newer than NVRTC it is PTX, which the driver then compiles.
+std::string compile(const std::string& source, int architecture) {
+  const char* const header = cuda_source("dialect");
+  const char* const header_name = "dialect.h";
+  declared::NvrtcProgram program = nullptr;
+  GPUOPS_CALL(nvrtcCreateProgram, &program, source.c_str(), "gpuops.cu", 1, &header, &header_name);
+  const auto owner =
+      own(program, [](declared::NvrtcProgram dead) { api().nvrtcDestroyProgram(&dead); });
+
+  const int target = target_architecture(architecture);
+  const bool is_known = target == architecture;
+  const std::string flag = text("--gpu-architecture=", is_known ? "sm_" : "compute_", target);
+  // Without contraction, a result does not depend on which ops were fused.
+  const char* const options[] = {flag.c_str(), "--std=c++17", "--fmad=false"};
+  if (const auto status = api().nvrtcCompileProgram(program, int{std::size(options)}, options);
+      status != declared::NvrtcStatus::Success) {
+    fail(ErrorKind::Device, "NVRTC failed with ", api().nvrtcGetErrorString(status), ":\n",
+         read(program, api().nvrtcGetProgramLogSize, api().nvrtcGetProgramLog).c_str());
+  }
+  return is_known ? read(program, api().nvrtcGetCUBINSize, api().nvrtcGetCUBIN)
+                  : read(program, api().nvrtcGetPTXSize, api().nvrtcGetPTX);
+}
+
+}  // namespace
+
+const char* cuda_source(std::string_view name) {
+  return std::ranges::find_if(kCudaSources, [&](const auto& file) { return file.first == name; })
+      ->second;
+}
+
+CompiledKernel::CompiledKernel(Context& context, const kernels::Kernel& kernel)
+    : context_(context) {
+  CUmodule module = nullptr;
+  GPUOPS_CALL(cuModuleLoadData, &module, compile(program_for(kernel), context.architecture).data());
+  module_ = own(module, [&context](CUmodule dead) {
+    context.clean_up([&] {
+      api().cuStreamSynchronize(nullptr);
+      api().cuModuleUnload(dead);
+    });
+  });
+  GPUOPS_CALL(cuModuleGetFunction, &function_, module, "entry");
+}
+
+void CompiledKernel::launch(int64_t blocks, void** arguments) const {
+  if (blocks > INT32_MAX) {
+    fail(ErrorKind::Unsupported, "the call is too large for one kernel launch");
+  }
+  GPUOPS_CALL(cuLaunchKernel, function_, static_cast<unsigned>(blocks), 1, 1, kernels::kLanes, 1, 1,
+              0, context_.stream(), arguments, nullptr);
+}
+
+}  // namespace gpuops::cudnn

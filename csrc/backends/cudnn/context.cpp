@@ -1,0 +1,123 @@
+#include "backends/cudnn/context.h"
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+namespace gpuops::cudnn {
+namespace {
+
+std::atomic<bool> is_forked{false};
+
+}  // namespace
+
+Context::Context(int ordinal) : ordinal(ordinal) {
+#ifndef _WIN32
+  pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+#endif
+  char name[256] = {};
+  int major = 0;
+  int minor = 0;
+  size_t bytes = 0;
+  GPUOPS_CALL(cuDeviceGet, &device_, ordinal);
+  GPUOPS_CALL(cuDeviceGetName, name, sizeof name - 1, device_);
+  GPUOPS_CALL(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device_);
+  GPUOPS_CALL(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device_);
+  GPUOPS_CALL(cuDeviceTotalMem, &bytes, device_);
+  model = name;
+  architecture = 10 * major + minor;
+  memory_bytes = static_cast<int64_t>(bytes);
+}
+
+Context::Scope::Scope(Context& context) {
+  if (is_forked) {
+    fail(ErrorKind::Device,
+         "CUDA does not work in a process that was forked after it had started. Start processes "
+         "with the 'spawn' method");
+  }
+  lock_ = std::unique_lock(context.mutex_);
+  if (!context.context_) {
+    CUcontext primary = nullptr;
+    GPUOPS_CALL(cuDevicePrimaryCtxRetain, &primary, context.device_);
+    context.context_ = primary;
+  }
+  GPUOPS_CALL(cuCtxPushCurrent, context.context_);
+}
+
+Context::Scope::~Scope() {
+  CUcontext popped = nullptr;
+  api().cuCtxPopCurrent(&popped);
+}
+
+cudnnHandle_t Context::cudnn() {
+  if (!cudnn_) {
+    cudnnHandle_t handle = nullptr;
+    GPUOPS_CALL(cudnnCreate, &handle);
+    cudnn_ = handle;
+  }
+  if (cudnn_stream_ != stream_) {
+    GPUOPS_CALL(cudnnSetStream, cudnn_, stream_);
+    cudnn_stream_ = stream_;
+  }
+  return cudnn_;
+}
+
+declared::BlasHandle Context::cublas() {
+  // What NVIDIA advises for its largest GPUs. With it, cuBLAS allocates nothing while recorded.
+  constexpr size_t kWorkspaceBytes = 32 << 20;
+  if (!cublas_workspace_) {
+    GPUOPS_CALL(cuMemAlloc, &cublas_workspace_, kWorkspaceBytes);
+  }
+  if (!cublas_) {
+    declared::BlasHandle handle = nullptr;
+    GPUOPS_CALL(cublasCreate_v2, &handle);
+    GPUOPS_CALL(cublasSetMathMode, handle, declared::BlasMath::NoReducedPrecisionReduction);
+    cublas_ = handle;
+  }
+  if (cublas_stream_ != stream_) {
+    GPUOPS_CALL(cublasSetStream_v2, cublas_, stream_);  // This forgets the workspace.
+    GPUOPS_CALL(cublasSetWorkspace_v2, cublas_, reinterpret_cast<void*>(cublas_workspace_),
+                kWorkspaceBytes);
+    cublas_stream_ = stream_;
+  }
+  return cublas_;
+}
+
+Owned<CUevent> Context::record_event() {
+  CUevent handle = nullptr;
+  GPUOPS_CALL(cuEventCreate, &handle, CU_EVENT_DISABLE_TIMING);
+  const Owned<CUevent> event = own(handle, api().cuEventDestroy);
+  GPUOPS_CALL(cuEventRecord, handle, nullptr);
+  return event;
+}
+
+// The default stream cannot be recorded, so another stands in for it.
+Context::Recording::Recording(Context& context) : context_(context) {
+  if (!context.recording_stream_) {
+    GPUOPS_CALL(cuStreamCreate, &context.recording_stream_, CU_STREAM_NON_BLOCKING);
+  }
+  GPUOPS_CALL(cuStreamBeginCapture, context.recording_stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  context.stream_ = context.recording_stream_;
+}
+
+Context::Recording::~Recording() {
+  CUgraph graph = nullptr;
+  if (!is_finished_ && api().cuStreamEndCapture(context_.stream_, &graph) == CUDA_SUCCESS) {
+    api().cuGraphDestroy(graph);
+  }
+  context_.stream_ = nullptr;
+}
+
+Owned<CUgraphExec> Context::Recording::finish() {
+  is_finished_ = true;
+  CUgraph handle = nullptr;
+  GPUOPS_CALL(cuStreamEndCapture, context_.stream_, &handle);
+  const Owned<CUgraph> graph = own(handle, api().cuGraphDestroy);
+  CUgraphExec executable = nullptr;
+  GPUOPS_CALL(cuGraphInstantiateWithFlags, &executable, handle, 0);
+  return own(executable, [&context = context_](CUgraphExec dead) {
+    context.clean_up([&] { api().cuGraphExecDestroy(dead); });
+  });
+}
+
+}  // namespace gpuops::cudnn

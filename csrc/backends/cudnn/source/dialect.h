@@ -1,0 +1,40 @@
+// The CUDA dialect of the shared kernels. It needs no header, since NVRTC comes with none.
+
+// Generated kernels define offsets that not all of them use.
+#pragma nv_diag_suppress 177
+
+typedef long long Long;
+typedef unsigned long long ULong;
+
+#define FUNCTION __device__ __forceinline__
+#define DEVICE
+#define SHARED
+
+#define ENTRY extern "C" __global__ void __launch_bounds__(kLanes)
+#define DEFINE_LANE(name)                               \
+  __shared__ __align__(16) char scratch[kScratchBytes]; \
+  const Lane name = {int(threadIdx.x), blockIdx.x, scratch}
+
+FUNCTION void barrier() {
+  __syncthreads();
+}
+
+FUNCTION float float_from_bits(unsigned bits) {
+  return __uint_as_float(bits);
+}
+
+FUNCTION unsigned bits_from_float(float value) {
+  return __float_as_uint(value);
+}
+
+FUNCTION float widen_half(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+FUNCTION unsigned short narrow_half(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
