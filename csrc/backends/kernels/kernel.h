@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/steps/nodes.h"
+#include "ops/window.h"
 
 namespace gpuops::kernels {
 
@@ -70,6 +71,8 @@ Launch Planner::launch_of(Kernel kernel, std::vector<Operand> arrays, size_t wri
   std::memcpy(numbers.data(), &sizes, sizeof sizes);
   return {std::move(kernel), std::move(arrays), std::move(numbers), ceil_div(lanes, kLanes)};
 }
+
+WindowSizes sizes_of(const ops::Window& window, const Layout& x, const Layout& y, int64_t groups);
 
 // Each adds the steps for one kind of node. CTC and scatter take no halves.
 void plan_ctc(Planner& planner);

@@ -18,6 +18,8 @@ Volume volume_of(const Layout& layout) {
   return volume;
 }
 
+}  // namespace
+
 WindowSizes sizes_of(const ops::Window& window, const Layout& x, const Layout& y, int64_t groups) {
   WindowSizes sizes{.x = volume_of(x), .y = volume_of(y), .groups = groups};
   copy_spatial(window.kernel, sizes.taps, 1);
@@ -26,8 +28,6 @@ WindowSizes sizes_of(const ops::Window& window, const Layout& x, const Layout& y
   copy_spatial(window.before, sizes.before, 0);
   return sizes;
 }
-
-}  // namespace
 
 void plan_max_pool(Planner& planner) {
   const ops::WindowOp& op = *planner.node().as<ops::WindowOp>();
