@@ -121,6 +121,16 @@ Value convert(py::handle object, Closures closures) {
   return value;
 }
 
+// In place, if the CPU can address the device's memory.
+Tensor on_host(const Tensor& tensor) {
+  if (&tensor.device() == &host()) {
+    return tensor;
+  }
+  const ReleasedGil released;
+  const std::optional<Tensor> mapped = tensor.device().map(tensor);
+  return mapped ? *mapped : transfer(tensor, host());
+}
+
 py::object contents_of(py::handle source) {
   return py::isinstance<py::array>(source) ? source.attr("tobytes")() : py::object(py::none());
 }
@@ -273,7 +283,7 @@ void bind_arrays(py::module_& module) {
                                return value.array.is_traced() || Tape::any_tracks(value.array);
                              })
       .def_readonly("is_like_numpy", &Value::is_like_numpy)
-      .def("numpy", [=](const Value& value) { return to_numpy(moved_to(concrete(value), host())); })
+      .def("numpy", [=](const Value& value) { return to_numpy(on_host(concrete(value))); })
       .def("readable", [=](const Value& value) {
         concrete(value);
         return value;

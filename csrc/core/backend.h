@@ -1,8 +1,8 @@
 // The whole contract between the core and a device.
 //
 // A device may work through a queue, and its memory need not be addressable by the host. Work runs
-// in the order in which it was submitted, and only `download` and `synchronize` wait for it, so a
-// back end must keep a buffer's memory out of other use until the work that reads it is done.
+// in the order in which it was submitted, and only `download`, `map` and `synchronize` wait for it,
+// so a back end must keep a buffer's memory out of other use until the work that reads it is done.
 // Every method may be called from several threads at once.
 #pragma once
 
@@ -65,6 +65,8 @@ class Backend {
   virtual void upload(const void* source, const Tensor& dense_destination) = 0;
   virtual void download(const Tensor& dense_source, void* destination) = 0;
   virtual void synchronize() = 0;
+  // If the CPU can address this device's memory, waits for the tensor and returns a view of it.
+  virtual std::optional<Tensor> map(const Tensor&) { return std::nullopt; }
   // Returns to the system the memory that is kept for reuse.
   virtual void trim() {}
   // Null if other libraries cannot reach this device's memory.

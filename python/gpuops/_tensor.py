@@ -125,7 +125,7 @@ class Tensor:
         return asarray(self, device=device)
 
     def numpy(self) -> np.ndarray[Any, Any]:
-        """The contents, without a copy if they are on the CPU."""
+        """The contents, without a copy if they are on the CPU or, read-only, on an Apple GPU."""
         return self._value.numpy()
 
     def item(self) -> Any:
