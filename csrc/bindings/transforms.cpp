@@ -224,7 +224,9 @@ class Pullback {
     require_type(
         cotangent.is_weak() || !is_float(result.dtype()) || cotangent.dtype() == result.dtype(),
         "a cotangent must have its result's type ", result.dtype(), ", got ", cotangent.dtype());
-    return beside(cotangent, result);
+    // A Python number is a float64, which the device may lack.
+    const bool is_number = cotangent.is_weak() && is_float(result.dtype());
+    return beside(is_number ? ops::astype(cotangent, result.dtype()) : cotangent, result);
   }
 
   // The seed of a scalar and the zeros for an unused argument are made on the CPU.
