@@ -92,7 +92,9 @@ bool may_accompany(const Tensor& tensor) {
     return true;  // One number, perhaps broadcast.
   }
   const bool is_index = tensor.dtype == DType::Int32 || tensor.dtype == DType::Int64;
-  return is_index ? tensor.rank() <= 2 : tensor.rank() <= 1 && tensor.size() <= kMostScales;
+  // Scales have been reshaped to lie along their axis.
+  const bool is_vector = tensor.shape.contains(tensor.size()) && tensor.size() <= kMostScales;
+  return is_vector || (is_index && tensor.rank() <= 2);
 }
 
 Backend& device_for(const Tensors& inputs) {
