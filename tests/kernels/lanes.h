@@ -5,8 +5,14 @@
 // as NaN, and lanes that disagree about a barrier are an error.
 #pragma once
 
+#if _FORTIFY_SOURCE
+#error "A fortified longjmp cannot switch stacks; compile with -U_FORTIFY_SOURCE"
+#endif
+
+#include <setjmp.h>
 #include <ucontext.h>
 
+#include <array>
 #include <cstring>
 #include <functional>
 #include <memory>
@@ -50,7 +56,7 @@ class Block {
     finished_ = 0;
     is_direct_ = false;
     is_falling_ = !is_falling_;
-    resume(nth(0), true);
+    resume(nth(0));
     // If one lane meets no barrier, none may, and the others need no stacks of their own.
     is_direct_ = finished_ == 1;
     for (int count = 1; count < kLanes; ++count) {
@@ -58,38 +64,51 @@ class Block {
         lane_.index = nth(count);
         (*kernel_)(&lane_);
       } else {
-        resume(nth(count), true);
+        resume(nth(count));
       }
     }
     for (bool is_falling = is_falling_; finished_ == 0;) {
       is_falling = !is_falling;
       for (int count = 0; count < kLanes; ++count) {
-        resume(is_falling ? kLanes - 1 - count : count, false);
+        resume(is_falling ? kLanes - 1 - count : count);
       }
     }
     if (std::exchange(has_diverged_, false) || (!is_direct_ && finished_ != kLanes)) {
+      has_thread_ = {};
       throw std::runtime_error("some lanes of a block met a barrier that others did not");
     }
   }
 
   int nth(int count) const { return is_falling_ ? kLanes - 1 - count : count; }
 
-  void resume(int index, bool is_new) {
-    ucontext_t& context = contexts_[index];
-    if (is_new) {
-      getcontext(&context);
-      context.uc_stack = {.ss_sp = &stacks_[index * kStackBytes], .ss_size = kStackBytes};
-      context.uc_link = &scheduler_;
-      makecontext(&context, start, 0);
-    }
+  // A lane keeps its thread from block to block. Jumps switch between them, since `swapcontext`
+  // makes a system call each time.
+  void resume(int index) {
     lane_.index = index;
-    swapcontext(&scheduler_, &context);
+    if (_setjmp(scheduler_)) {
+      return;
+    }
+    if (std::exchange(has_thread_[index], true)) {
+      _longjmp(threads_[index], 1);
+    }
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {.ss_sp = &stacks_[index * kStackBytes], .ss_size = kStackBytes};
+    makecontext(&context, start, 0);
+    setcontext(&context);
+  }
+
+  void give_way() {
+    if (!_setjmp(threads_[lane_.index])) {
+      _longjmp(scheduler_, 1);
+    }
   }
 
   static void start() {
-    Block& self = instance();
-    (*self.kernel_)(&self.lane_);
-    ++self.finished_;
+    for (Block& self = instance();; self.give_way()) {
+      (*self.kernel_)(&self.lane_);
+      ++self.finished_;
+    }
   }
 
   static void wait() {
@@ -97,14 +116,15 @@ class Block {
     if (self.is_direct_) {
       self.has_diverged_ = true;
     } else {
-      swapcontext(&self.contexts_[self.lane_.index], &self.scheduler_);
+      self.give_way();
     }
   }
 
   alignas(16) char scratch_[16 << 10];
   std::unique_ptr<char[]> stacks_{new char[kLanes * kStackBytes]};
-  ucontext_t contexts_[kLanes];
-  ucontext_t scheduler_;
+  std::array<bool, kLanes> has_thread_ = {};
+  jmp_buf threads_[kLanes];
+  jmp_buf scheduler_;
   HostLane lane_{0, 0, scratch_, wait};
   const Kernel* kernel_ = nullptr;
   int finished_ = 0;
