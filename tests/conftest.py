@@ -10,6 +10,8 @@ import pytest
 
 import gpuops as go
 from gpuops import _native, _tuning
+from gpuops._compile import Compiled
+from oracle import cast
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -42,6 +44,19 @@ class Setup(NamedTuple):
         return go.tree_map(
             lambda a: go.asarray(a, device=self.device) if isinstance(a, np.ndarray) else a, tree
         )
+
+    def widest(self, tree):
+        """Places the arrays, with float64 as float32 if the device has none."""
+        return self.place(tree if self.supports(np.float64) else cast(tree, np.float32))
+
+    def expecting(self, *dtypes):
+        """A context that has to end in UnsupportedError if the device lacks one of these."""
+        is_supported = all(self.supports(np.dtype(dtype)) for dtype in dtypes)
+        return contextlib.nullcontext() if is_supported else pytest.raises(go.UnsupportedError)
+
+    def compile(self, function):
+        """The arrays that `function` makes in NumPy, such as cotangents, move to this device."""
+        return Compiled(function, device=None if self.device == "cpu" else self.device)
 
     @contextlib.contextmanager
     def active(self):

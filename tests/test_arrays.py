@@ -238,16 +238,16 @@ def test_tensor_as_a_python_object():
 
 
 def test_empty_arrays(setup):
-    empty, state = setup.place((np.ones((0, 2, 3)), np.ones((1, 2, 3))))
-    y, h = go.rnn(empty, setup.place([(np.eye(3), np.eye(3))]), state)
+    empty, state = setup.widest((np.ones((0, 2, 3)), np.ones((1, 2, 3))))
+    y, h = go.rnn(empty, setup.widest([(np.eye(3), np.eye(3))]), state)
     assert_same([y, h], [empty, state])
-    assert go.gru(empty.transpose(1, 0, 2), setup.place([(np.ones((9, 3)),) * 2]))[1].shape == (
+    assert go.gru(empty.transpose(1, 0, 2), setup.widest([(np.ones((9, 3)),) * 2]))[1].shape == (
         1,
         0,
         3,
     )
-    assert_same(go.sum(empty, 0), np.zeros((2, 3)))
-    assert_same(go.matmul(empty[:, 0].T, empty[:, 0]), np.zeros((3, 3)))
+    assert_same(go.sum(empty, 0), np.zeros((2, 3), empty.dtype))
+    assert_same(go.matmul(empty[:, 0].T, empty[:, 0]), np.zeros((3, 3), empty.dtype))
     assert_same(go.pad(empty, [(1, 0), (0, 0), (0, 0)], constant_values=1), state)
     assert np.isnan(go.mean(empty).item())
     for op in (go.relu, go.softmax, lambda x: go.max_pool(x, 1), lambda x: go.take(x, [], 0)):

@@ -70,7 +70,7 @@ def test_matches_pytorch(case, setup):
 
 @every_case
 def test_compiled_matches_pytorch(case, setup):
-    check(case, FULL_TYPES[0], setup, go.compile(functools.partial(our_vjp, case.ours)))
+    check(case, FULL_TYPES[0], setup, setup.compile(functools.partial(our_vjp, case.ours)))
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.has_algorithms], ids=str)

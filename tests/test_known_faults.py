@@ -132,9 +132,10 @@ def test_same_padding_puts_the_odd_cell_last(setup):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
 @pytest.mark.parametrize("repeats", [1, 23])
 def test_relu_keeps_nan(setup, dtype, repeats):
-    x = go.asarray([math.nan, -math.inf, -1, 0, 2, math.inf] * repeats, dtype, setup.device)
     expected = [math.nan, 0, 0, 0, 2, math.inf] * repeats
-    np.testing.assert_array_equal(go.relu(x).numpy().astype(float), expected)
+    with setup.expecting(dtype):
+        x = go.asarray([math.nan, -math.inf, -1, 0, 2, math.inf] * repeats, dtype, setup.device)
+        np.testing.assert_array_equal(go.relu(x).numpy().astype(float), expected)
 
 
 def test_a_tie_in_maximum_shares_the_gradient(setup):

@@ -58,37 +58,41 @@ def quiet_numpy():
 def test_special_values_of_one_argument(setup, name, dtype):
     x = np.array(SPECIAL, dtype)
     expected = getattr(torch, name)(torch.tensor(x)).numpy()
-    np.testing.assert_allclose(getattr(go, name)(setup.place(x)), expected, rtol=2e-6, atol=1e-37)
+    with setup.expecting(dtype):
+        actual = getattr(go, name)(setup.place(x))
+        np.testing.assert_allclose(actual, expected, rtol=2e-6, atol=1e-37)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ["power", "arctan2", "maximum", "minimum", "divide"])
 def test_special_values_of_two_arguments(setup, name, dtype):
     a, b = np.array(list(itertools.product(SPECIAL, repeat=2)), dtype).T
-    actual = getattr(go, name)(*setup.place((a, b)))
-    np.testing.assert_allclose(actual, getattr(np, name)(a, b), rtol=1e-5, atol=1e-37)
+    with setup.expecting(dtype):
+        actual = getattr(go, name)(*setup.place((a, b)))
+        np.testing.assert_allclose(actual, getattr(np, name)(a, b), rtol=1e-5, atol=1e-37)
 
 
 @pytest.mark.parametrize("half", [np.dtype(np.float16), BFLOAT16], ids=str)
 def test_every_half_converts_exactly(setup, half):
     halves = np.arange(2**16, dtype=np.uint16).view(half)
     wide = halves.astype(np.float32)
-    assert_same(go.astype(setup.place(halves), np.float32), wide)
     midpoints = wide[:-1] / 2 + wide[1:] / 2
     x = np.concatenate(
         [wide, midpoints, np.nextafter(midpoints, 0), np.nextafter(midpoints, 2 * midpoints)]
     )
     x = np.append(x, np.float32([65519.9, 65520, 1e10, -1e10, 3.4e38]))
-    assert_same(
-        np.asarray(go.astype(setup.place(x), half)).astype(float), x.astype(half).astype(float)
-    )
+    with setup.expecting(half):
+        assert_same(go.astype(setup.place(halves), np.float32), wide)
+        rounded = np.asarray(go.astype(setup.place(x), half))
+        assert_same(rounded.astype(float), x.astype(half).astype(float))
 
 
 def test_casts_between_all_types(setup):
     values = np.arange(0, 120, 0.75)
     for source, target in itertools.product(ALL_TYPES, repeat=2):
         x = values.astype(source)
-        assert_same(go.astype(setup.place(x), target), x.astype(target))
+        with setup.expecting(source, target):
+            assert_same(go.astype(setup.place(x), target), x.astype(target))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.int64])
@@ -187,8 +191,8 @@ def test_dropout(setup):
 
 def test_recurrent_dropout_acts_between_layers(setup, rng):
     # With identity weights and positive inputs, each layer passes its input on.
-    x = setup.place(rng.uniform(1, 2, (50, 8, 16)))
-    layer = setup.place((np.eye(16), np.zeros((16, 16))))
+    x = setup.widest(rng.uniform(1, 2, (50, 8, 16)))
+    layer = setup.widest((np.eye(16), np.zeros((16, 16))))
 
     def run(x, seed, layers=2):
         return go.rnn(x, [layer] * layers, nonlinearity="relu", dropout=0.5, seed=seed)[0]
@@ -196,7 +200,7 @@ def test_recurrent_dropout_acts_between_layers(setup, rng):
     y, pullback = go.vjp(run, x, 1)
     kept = np.asarray(y) != 0
     assert abs(kept.mean() - 0.5) < 0.03
-    assert_same([y, pullback(x)[0], go.compile(run)(x, 1)], [x * 2 * kept] * 3)
+    assert_same([y, pullback(x)[0], go.compile(run)(x, 1)], [np.asarray(x) * 2 * kept] * 3)
     assert (np.asarray(run(x, 2)) != np.asarray(y)).any()
     assert abs((np.asarray(run(x, 1, 3)) != 0).mean() - 0.25) < 0.03
     assert_same(run(x, 1, 1), x)
@@ -212,10 +216,10 @@ def test_ctc_gradient_of_a_confident_model_keeps_its_digits(setup, margin):
 
 def test_small_whole_powers_are_exact(setup):
     bases = np.arange(-7.0, 8)
-    for exponent in range(16):
-        assert_same(
-            go.power(setup.place(bases), exponent), (bases.astype(int) ** exponent).astype(float)
-        )
+    with setup.expecting(bases.dtype):
+        for exponent in range(16):
+            expected = (bases.astype(int) ** exponent).astype(float)
+            assert_same(go.power(setup.place(bases), exponent), expected)
 
 
 def test_the_mean_of_large_integers_does_not_overflow():

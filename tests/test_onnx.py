@@ -29,8 +29,11 @@ def convolution(attributes, x):
 def recurrent(op, gate_order):
     def run(attributes, x, w, r, b=None):
         def reorder(array):
-            return np.concatenate([np.split(array, len(gate_order))[gate] for gate in gate_order])
+            gates = np.split(array, len(gate_order))
+            joined = np.concatenate([gates[gate] for gate in gate_order])
+            return go.asarray(joined, device=go.asarray(x).device)
 
+        w, r, b = (None if array is None else np.asarray(array) for array in (w, r, b))
         weights = [
             [reorder(part) for part in (w[d], r[d], *([] if b is None else np.split(b[d], 2)))]
             for d in range(len(w))

@@ -45,11 +45,13 @@ def scatter(data, tree, setup):
     )
 
 
-def check(data, ours, truth, args):
-    with data.draw(setups).active() as setup:
+def check(data, ours, truth, args, setup=None):
+    with (setup or data.draw(setups)).active() as setup:
         go.set_num_threads(data.draw(st.sampled_from([1, 2, 5])))
         run = functools.partial(our_vjp, ours)
-        actual = (go.compile(run) if data.draw(st.booleans()) else run)(*scatter(data, args, setup))
+        actual = (setup.compile(run) if data.draw(st.booleans()) else run)(
+            *scatter(data, args, setup)
+        )
     limit = 1e-9 if setup.supports(np.float64) else 1e-3
     for result, expected in zip(actual, torch_vjp(truth, args), strict=True):
         assert result.dtype == expected.dtype or not setup.supports(expected.dtype)
@@ -120,10 +122,13 @@ def test_recurrent(data, draw, cell, flags):
     network = Network(
         cell, steps, batch, data.draw(sizes), hidden, layers, flags[0], projection, *flags[1:]
     )
-    ours = functools.partial(
-        network.ours, algorithm=data.draw(st.sampled_from([None, "split_hidden"]))
-    )
-    check(data, ours, network.truth, network.args(draw))
+    algorithm = data.draw(st.sampled_from([None, "split_hidden"]))
+
+    def ours(x, *args):
+        return network.ours(x, *args, algorithm=algorithm if setup.device == "cpu" else None)
+
+    setup = data.draw(setups)
+    check(data, ours, network.truth, network.args(draw), setup)
 
 
 @given(
@@ -160,9 +165,10 @@ def test_broadcast_gradients(data, draw, shape):
 def test_reductions(data, draw, shape, name, dtype):
     x = draw.integers(-100, 100, *shape).astype(dtype)
     axes = tuple(axis for axis in range(len(shape)) if data.draw(st.booleans()))
-    with data.draw(setups).active() as setup:
+    result_type = float if name == "mean" and x.dtype.kind != "f" else np.float32
+    with data.draw(setups).active() as setup, setup.expecting(result_type):
         actual = getattr(go, name)(scatter(data, x, setup), axes)
-    assert_close(actual, getattr(np, name)(x.astype(float), axes), 1e-6)
+        assert_close(actual, getattr(np, name)(x.astype(float), axes), 1e-6)
 
 
 @given(st.data(), seeds, shapes, st.sampled_from("?bielfd"))
