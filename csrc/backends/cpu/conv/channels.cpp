@@ -34,7 +34,7 @@ Channels::Channels(const Kernels& kernels, int64_t groups, int64_t depth, int64_
 int64_t Channels::fewest_slabs() const {
   constexpr int64_t kSlabBytes = 256;  // Of each pixel.
   return std::min(ceil_div(sources() * element_bytes_, kSlabBytes),
-                  std::min(groups_, std::ssize(panels_)));
+                  std::min<int64_t>(groups_, std::ssize(panels_)));
 }
 
 std::span<const Channels::GroupPanel> Channels::slab(int64_t slabs, int64_t index) const {

@@ -12,7 +12,9 @@ Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads) {
   constexpr int64_t kSmallGradient = 64 << 10;
   const bool is_small = channels.outputs() * channels.depth() * taps <= kSmallGradient;
   const int64_t parts = is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads);
-  return {std::min(round_up(channels.fewest_slabs(), parts), std::ssize(channels.panels())), parts};
+  return {
+      std::min<int64_t>(round_up(channels.fewest_slabs(), parts), std::ssize(channels.panels())),
+      parts};
 }
 
 template <class T>
