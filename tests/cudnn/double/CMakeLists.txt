@@ -5,7 +5,7 @@ project(gpu_double LANGUAGES CXX)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpu_double SHARED ${sources})
 target_compile_features(gpu_double PRIVATE cxx_std_20)
-target_compile_options(gpu_double PRIVATE -O2 -Wall -Wextra -Werror -Wno-missing-field-initializers)
+target_compile_options(gpu_double PRIVATE -O3 -march=native -U_FORTIFY_SOURCE -Wall -Wextra -Werror -Wno-missing-field-initializers)
 target_include_directories(gpu_double PRIVATE ../../../csrc)
 target_include_directories(gpu_double SYSTEM PRIVATE "${NVIDIA_FOLDER}/cudnn/include"
                            "${NVIDIA_FOLDER}/cu13/include")

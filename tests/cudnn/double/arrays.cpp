@@ -1,4 +1,6 @@
 // Reading and writing arrays of any type, and convolution by its definition.
+#include <numeric>
+
 #include "double.h"
 
 namespace {
@@ -146,27 +148,47 @@ Numbers Convolution::compute(Direction direction, const DeviceArray& x, const De
     links = std::move(longer);
   }
 
-  Numbers xs = direction == kData ? Numbers(x.size()) : x.read();
-  Numbers ws = direction == kFilter ? Numbers(w.size()) : w.read();
-  Numbers ys = direction == kForward ? Numbers(y.size()) : y.read();
-  const auto plane = [](Numbers& values, const DeviceArray& array, int64_t first, int64_t second) {
-    return &values[(first * array.shape[1] + second) *
-                   (array.size() / array.shape[0] / array.shape[1])];
+  // Channels go last, so that the innermost loop runs along them.
+  const auto channels_last = [](DeviceArray array) {
+    std::rotate(array.shape.begin() + 1, array.shape.begin() + 2, array.shape.end());
+    std::rotate(array.strides.begin() + 1, array.strides.begin() + 2, array.strides.end());
+    return array;
   };
-  const int64_t filters_per_group = w.shape[0] / (x.shape[1] / w.shape[1]);
-  for (int64_t sample = 0; sample < x.shape[0]; ++sample) {
-    for (int64_t filter = 0; filter < w.shape[0]; ++filter) {
-      for (int64_t channel = 0; channel < w.shape[1]; ++channel) {
-        double* a = plane(xs, x, sample, filter / filters_per_group * w.shape[1] + channel);
-        double* b = plane(ws, w, filter, channel);
-        double* c = plane(ys, y, sample, filter);
-        for (const Link& link : links) {
-          direction == kForward ? c[link.y] += a[link.x] * b[link.w]
-          : direction == kData  ? a[link.x] += c[link.y] * b[link.w]
-                                : b[link.w] += a[link.x] * c[link.y];
+  Numbers xs = direction == kData ? Numbers(x.size()) : channels_last(x).read();
+  Numbers ws = direction == kFilter ? Numbers(w.size()) : channels_last(w).read();
+  Numbers ys = direction == kForward ? Numbers(y.size()) : channels_last(y).read();
+  const auto [batch, channels] = std::pair(x.shape[0], x.shape[1]);
+  const auto [filters, depth] = std::pair(w.shape[0], w.shape[1]);
+  const int64_t filters_per_group = filters / (channels / depth);
+  for (int64_t sample = 0; sample < batch; ++sample) {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      double* image = &xs[sample * (xs.size() / batch) + filter / filters_per_group * depth];
+      double* kernel = &ws[filter * (ws.size() / filters)];
+      double* outputs = &ys[sample * (ys.size() / batch) + filter];
+      for (const Link& link : links) {
+        double* a = image + link.x * channels;
+        double* b = kernel + link.w * depth;
+        double& c = outputs[link.y * filters];
+        if (direction == kForward) {
+          c += std::transform_reduce(a, a + depth, b, 0.0);
+        } else {
+          const auto [sums, terms] = direction == kData ? std::pair(a, b) : std::pair(b, a);
+          std::transform(terms, terms + depth, sums, sums,
+                         [c](double term, double sum) { return sum + c * term; });
         }
       }
     }
   }
-  return direction == kForward ? ys : direction == kData ? xs : ws;
+
+  const DeviceArray& result = direction == kForward ? y : direction == kData ? x : w;
+  const Numbers& values = direction == kForward ? ys : direction == kData ? xs : ws;
+  const int64_t width = result.shape[1];
+  const int64_t area = result.size() / result.shape[0] / width;
+  Numbers row_major;
+  for (int64_t plane = 0; plane < result.size() / area; ++plane) {
+    for (int64_t position = 0; position < area; ++position) {
+      row_major.push_back(values[(plane / width * area + position) * width + plane % width]);
+    }
+  }
+  return row_major;
 }
