@@ -16,6 +16,10 @@ import gpuops as go
 Variants: TypeAlias = dict[str, Callable[[], Any]]
 
 
+#: Where both sides run. The command line sets it.
+DEVICE = "cpu"
+
+
 @dataclass
 class Case:
     name: str
@@ -25,6 +29,8 @@ class Case:
     operations: float = 0
     #: By relative norm, between two results that each have their own rounding errors.
     tolerance: float = 1e-4
+    #: What ours are checked against, if the peers do other work and are only a yardstick.
+    truth: Callable[[], Any] | None = None
 
 
 @dataclass
@@ -52,6 +58,20 @@ def normal(rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:
     return rng.standard_normal(shape, np.float32)
 
 
+def on_gpu() -> bool:
+    return DEVICE != "cpu"
+
+
+def place(tree: Any) -> Any:
+    """NumPy arrays as gpuops is to get them."""
+    return go.tree_map(lambda a: go.asarray(a, device=DEVICE), tree) if on_gpu() else tree
+
+
+def tensor(array: NDArray[Any]) -> torch.Tensor:
+    """A copy for PyTorch, in the same memory order."""
+    return torch.from_numpy(array).to(DEVICE, copy=True)
+
+
 def channels_last(array: NDArray[Any]) -> NDArray[Any]:
     return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
 
@@ -66,36 +86,41 @@ def _values(tree: Any) -> list[NDArray[np.float64]]:
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
             leaf = leaf.int_repr() if leaf.is_quantized else leaf.detach()
-            return leaf.double().numpy()
+            return leaf.double().cpu().numpy()
         return np.asarray(leaf).astype(np.float64)
 
     return [convert(leaf) for leaf in leaves(tree) if leaf is not None]
 
 
 def _check(case: Case) -> None:
-    expected = _values(next(iter(case.peers.values()))())
-    for label, function in [*case.ours.items(), *list(case.peers.items())[1:]]:
-        for actual, truth in zip(_values(function()), expected, strict=True):
+    truth, *others = [("", case.truth)] if case.truth else case.peers.items()
+    expected = _values(truth[1]())
+    for label, function in [*case.ours.items(), *others]:
+        for actual, right in zip(_values(function()), expected, strict=True):
             # Not np.linalg.norm, which would leave BLAS's threads spinning beside the timed ones.
-            error = np.sqrt(np.square(actual - truth).sum() / np.square(truth).sum())
+            error = np.sqrt(np.square(actual - right).sum() / np.square(right).sum())
             if not error <= case.tolerance:
                 raise AssertionError(f"{case.name}: {label} is off by {error:.2g}")
+
+
+def _seconds(function: Callable[[], Any], calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        function()
+    if on_gpu():
+        go.synchronize(DEVICE)  # PyTorch is on the same stream.
+    return (time.perf_counter() - start) / calls
 
 
 def _block(function: Callable[[], Any], seconds: float) -> float:
     # Long enough for the other library's workers to stop spinning.
     time.sleep(0.03)
-    start = time.perf_counter()
-    function()
-    # Short calls are timed in batches, so that reading the clock does not count.
-    batch = range(1 + int(2e-3 / (time.perf_counter() - start)))
+    # Short calls are timed in batches, so that reading the clock and waiting do not count.
+    calls = 1 + int((1e-2 if on_gpu() else 2e-3) / _seconds(function, 1))
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(times) < 2 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        for _ in batch:
-            function()
-        times.append((time.perf_counter() - start) / len(batch))
+        times.append(_seconds(function, calls))
     return statistics.median(times)
 
 

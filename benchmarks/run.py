@@ -1,4 +1,4 @@
-"""Prints each CPU suite beside its peer. docs/performance.md gives the method."""
+"""Prints each suite beside its peer. docs/performance.md gives the method."""
 
 import argparse
 import itertools
@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 import gpuops as go
+import harness
 from harness import Result, Suite, measure
-from suites import convolution, ctc, elementwise, int8, recurrent, training
+from suites import convolution, ctc, elementwise, gpu, int8, recurrent, training
 
 SUITES = [
     Suite("convolution", 2, 0.9, convolution.cases),
@@ -20,6 +21,15 @@ SUITES = [
     Suite("elementwise", 3, 0.9, elementwise.cases),
     Suite("int8", 1.3, 0.9, int8.cases),
     Suite("training", 2.5, 2, training.cases),
+]
+GPU_SUITES = [
+    Suite("training", 2, 2, training.cases),
+    Suite("ctc", 2, 2, ctc.cases),
+    Suite("elementwise", 2, 2, elementwise.cases),
+    Suite("bandwidth", 0.85, 0.85, gpu.bandwidth_cases),
+    Suite("int8", 1.3, 1.3, gpu.int8_cases),
+    Suite("recurrent", 0.95, 0.95, recurrent.cases),
+    Suite("convolution", 0.95, 0.95, convolution.cases),
 ]
 
 
@@ -38,9 +48,11 @@ def row(result: Result, verbose: bool) -> str:
 
 
 def main() -> None:
-    names = [suite.name for suite in SUITES]
+    names = list(dict.fromkeys(suite.name for suite in SUITES + GPU_SUITES))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(names)}; by default all")
+    parser.add_argument("--device", default="cpu", help="cpu or cuda")
+    parser.add_argument("--tf32", action="store_true", help="on both sides")
     parser.add_argument("--match", default="", help="only cases with this in their name")
     parser.add_argument("--first", type=int, metavar="N", help="only the first cases of each suite")
     parser.add_argument("--draw", type=int, metavar="SEED", help="draw the shapes at random")
@@ -54,11 +66,16 @@ def main() -> None:
         parser.error(f"no such suite: {', '.join(unknown)}")
     go.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
+    harness.DEVICE = str(go.Device(options.device))
+    go.set_tf32(options.tf32)
+    if harness.on_gpu():
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = options.tf32
     training.WITH_TORCH_COMPILE = options.torch_compile
     warnings.filterwarnings("ignore", message=".*quantiz.*")  # PyTorch's are deprecated.
 
     print(f"gpuops {go.__version__}, PyTorch {torch.__version__}, threads: {options.threads}")
-    for suite in SUITES:
+    for suite in GPU_SUITES if harness.on_gpu() else SUITES:
         if options.suites and suite.name not in options.suites:
             continue
         print(f"\n### {suite.name}\n\n| case | gpuops | fastest peer | ratio | GOP/s |")

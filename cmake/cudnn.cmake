@@ -14,17 +14,15 @@ endif()
 if(GPUOPS_CUDA_HEADERS)
   string(REPLACE "," ";" cuda_headers "${GPUOPS_CUDA_HEADERS}")
 else()
-  # These cannot be build requirements, since the first depends on 500 MB of libraries. The headers
-  # are the same on every platform, and only Linux has all three packages.
-  set(packages nvidia-cudnn-jit-cu13==9.19.0.56 nvidia-cuda-runtime==13.0.96
-               nvidia-cuda-crt==13.0.88)
+  # These packages cannot be build requirements, since cuDNN's depends on 500 MB of libraries. The
+  # headers are the same on every platform, and only Linux has all three.
   set(folder "${PROJECT_BINARY_DIR}/nvidia")
   set(cuda_headers "${folder}/nvidia/cudnn_jit/include" "${folder}/nvidia/cu13/include")
   if(NOT EXISTS "${folder}/nvidia/cudnn_jit/include/cudnn.h")
     execute_process(
       COMMAND "${Python_EXECUTABLE}" -m pip install --quiet --no-deps --only-binary=:all:
               --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 --target "${folder}"
-              ${packages}
+              --requirement "${CMAKE_CURRENT_LIST_DIR}/nvidia-headers.txt"
       RESULT_VARIABLE failed)
     if(failed)
       message(FATAL_ERROR "pip could not fetch NVIDIA's headers. Name their folders with "

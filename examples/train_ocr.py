@@ -170,7 +170,9 @@ def train(
     losses = []
     progress = trange(1, steps + 1, desc="training", unit="step")
     for step in progress:
-        lines = on_device(make_lines(digits, BATCH, rng, shift=2), device)
+        lines = make_lines(digits, BATCH, rng, shift=2)
+        # Labels and lengths stay on the CPU, where they are checked.
+        lines = lines._replace(images=on_device(lines.images, device))
         state, loss = train_step(state, lines, one_cycle(step / (steps + 1)), step)
         losses.append(float(loss))
         progress.set_postfix(loss=f"{losses[-1]:.3f}", refresh=False)

@@ -1,6 +1,7 @@
 """The ways in which one call can be run. Tests that take `setup` run in all of them."""
 
 import contextlib
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,6 +98,16 @@ def pytest_collection_modifyitems(config, items):
 
     if config.getoption("device"):
         items[:] = filter(uses_device, items)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    """A GPU that has failed stays so for the life of its process. pytest-xdist starts another."""
+    if (device := item.config.getoption("device")) and "PYTEST_XDIST_WORKER" in os.environ:
+        try:
+            go.synchronize(device)
+        except go.DeviceError:
+            os._exit(1)
 
 
 @pytest.fixture

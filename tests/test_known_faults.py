@@ -14,6 +14,16 @@ def with_each_algorithm(op, *args, **options):
     return [functools.partial(op, algorithm=timing.algorithm, **options) for timing in timings]
 
 
+def local_algorithms(setup, op, *args, **options):
+    """cuDNN's transforms mix whole tiles, as docs/cudnn.md says. None is ever a default."""
+    return [
+        chosen
+        for chosen in with_each_algorithm(op, *args, **options)
+        if not setup.device.startswith("cuda")
+        or not chosen.keywords["algorithm"].name.startswith(("fft", "winograd"))
+    ]
+
+
 def floats(values):
     return np.array(values, np.float32)
 
@@ -163,7 +173,7 @@ def test_a_non_finite_cell_reaches_only_the_outputs_that_see_it(setup, poison):
     expected = np.full((1, 16, 10, 10), 144, np.float32)
     expected[:, :, 3:6, 3:6] = poison
     x, w = setup.place((x, w))
-    for op in with_each_algorithm(go.conv, x, w):
+    for op in local_algorithms(setup, go.conv, x, w):
         np.testing.assert_allclose(np.asarray(op(x, w)), expected, rtol=1e-5)
 
 
@@ -179,5 +189,5 @@ def test_an_infinite_gradient_stays_in_its_window_and_group(setup, w_shape, grou
         (go.conv_grad_input, (dy, w, dx.shape), dx),
         (go.conv_grad_weight, (np.ones_like(dx), dy, w_shape), dw),
     ]:
-        for chosen in with_each_algorithm(op, *setup.place(args), groups=groups):
+        for chosen in local_algorithms(setup, op, *setup.place(args), groups=groups):
             np.testing.assert_array_equal(chosen(*setup.place(args)), expected)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import gpuops as go
-from harness import Case, channels_last, normal
+from harness import Case, channels_last, normal, on_gpu, place, tensor
 
 
 class Layer(NamedTuple):
@@ -122,9 +122,11 @@ def case(layer: Layer, rng: np.random.Generator) -> Case:
     result = Case(str(layer), {}, {})
     result.operations = 6 * (x if layer.transposed else dy).size * math.prod(w.shape[1:])
     for label, arrays in {"NCHW": (x, w, dy), "NHWC": (*map(channels_last, (x, w, dy)),)}.items():
-        tensors = [torch.from_numpy(array).clone() for array in arrays]
-        result.ours[label] = functools.partial(run_ours, layer, layer.options, *arrays)
-        result.peers[label] = functools.partial(run_torch, geometry, *tensors)
+        ours = functools.partial(run_ours, layer, layer.options)
+        if on_gpu():  # Tuning is our side of cudnn.benchmark.
+            go.compile(ours, tune=True)(*place(arrays))
+        result.ours[label] = functools.partial(ours, *place(arrays))
+        result.peers[label] = functools.partial(run_torch, geometry, *map(tensor, arrays))
     return result
 
 

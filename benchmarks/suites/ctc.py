@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import gpuops as go
-from harness import Case, normal
+from harness import Case, normal, place, tensor
 
 # (frames, batch, classes, labels)
 SIZES = [(150, 32, 28, 40), (150, 16, 5000, 20), (800, 16, 29, 200), (32, 64, 37, 8)]
@@ -22,8 +22,9 @@ def case(rng: np.random.Generator, frames: int, batch: int, classes: int, labels
         np.full(batch, frames),
         np.full(batch, labels),
     )
-    logits, *rest = map(torch.tensor, arrays)
-    logits.requires_grad_()
+    logits = tensor(arrays[0]).requires_grad_()
+    rest = tensor(targets), *map(torch.tensor, arrays[2:])
+    arrays = place(arrays[0]), *arrays[1:]
 
     def peer() -> Any:
         loss = F.ctc_loss(logits.log_softmax(2), rest[0], rest[1], rest[2])

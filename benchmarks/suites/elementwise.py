@@ -7,14 +7,15 @@ import numpy as np
 import torch
 
 import gpuops as go
-from harness import Case, normal
+from harness import Case, normal, place, tensor
 
 SHAPES = [(1, 4, 4, 4), (4, 16, 8, 8), (8, 32, 28, 28), (32, 64, 56, 56)]
 
 
 def shape_cases(rng: np.random.Generator, shape: tuple[int, ...]) -> Iterator[Case]:
     a, dy, b = normal(rng, *shape), normal(rng, *shape), normal(rng, shape[1], 1, 1)
-    torch_a, torch_dy, torch_b = map(torch.tensor, (a, dy, b))
+    torch_a, torch_dy, torch_b = map(tensor, (a, dy, b))
+    a, dy, b = place((a, dy, b))
     threshold_backward = torch.ops.aten.threshold_backward.default
 
     def case(name: str, ours: Callable[[], Any], peer: Callable[[], Any]) -> Case:

@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import gpuops as go
-from harness import Case, leaves, normal
+from harness import Case, leaves, normal, on_gpu, place, tensor
 
 
 class Layer(NamedTuple):
@@ -60,7 +60,9 @@ def case(layer: Layer, rng: np.random.Generator) -> Case:
         y, pullback = go.vjp(forward, x, weights)
         return y, pullback(dy)
 
-    torch_x, torch_dy = torch.tensor(x, requires_grad=True), torch.tensor(dy)
+    torch_x, torch_dy = tensor(x).requires_grad_(), tensor(dy)
+    module.to(torch_x.device)
+    x, weights, dy = place((x, weights, dy))
     torch_lengths = torch.tensor(lengths) if ragged else None
     inputs = [torch_x, *leaves(module.all_weights)]
 
@@ -68,7 +70,7 @@ def case(layer: Layer, rng: np.random.Generator) -> Case:
         y = run_module(module, torch_x, torch_lengths)
         return y, torch.autograd.grad(y, inputs, torch_dy)
 
-    compiled = go.compile(ours)
+    compiled = go.compile(ours, tune=on_gpu())
     cells = steps * batch if lengths is None else int(lengths.sum())
     return Case(
         f"{cell} h{hidden} n{batch} t{steps}"

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import gpuops as go
-from harness import Case, channels_last, normal
+from harness import Case, channels_last, normal, on_gpu, place, tensor
 
 from .layers import GpuopsLayers, Layers, TorchLayers, initial_parameters
 
@@ -53,7 +53,7 @@ def gpuops_step(model: Model, params: list[Any], statistics: list[Any]) -> Calla
         net = GpuopsLayers(params, statistics)
         return model(net, *batch), net.updated
 
-    @go.compile
+    @functools.partial(go.compile, tune=on_gpu())
     def update(state: Any, batch: Any, count: int) -> Any:
         params, statistics, means, squares = state
         (loss, statistics), grads = go.value_and_grad(loss_of, has_aux=True)(
@@ -69,7 +69,7 @@ def gpuops_step(model: Model, params: list[Any], statistics: list[Any]) -> Calla
         return (params, statistics, means, squares), loss
 
     zeros = go.tree_map(np.zeros_like, params)
-    state, count = (params, statistics, zeros, zeros), 0
+    state, count = place((params, statistics, zeros, zeros)), 0
 
     def step(*batch: Any) -> Any:
         nonlocal state, count
@@ -87,22 +87,25 @@ def torch_step(
     order: torch.memory_format,
     compiled: bool = False,
 ) -> Callable[..., Any]:
-    def tensor(array: Any) -> torch.Tensor:
-        result = torch.tensor(array)
+    def ordered(array: Any) -> torch.Tensor:
+        result = tensor(array)
         return result.to(memory_format=order) if result.ndim == 4 else result
 
-    tensors = [tensor(array).requires_grad_() for array in params]
-    buffers = [tensor(array) for array in statistics]
+    tensors = [ordered(array).requires_grad_() for array in params]
+    buffers = [ordered(array) for array in statistics]
     optimizer = torch.optim.Adam(tensors, RATE, fused=True)
 
     def loss_of(*batch: Any) -> Any:
         return model(TorchLayers(tensors, buffers), *batch)
 
-    forward = torch.compile(loss_of, dynamic=False) if compiled else loss_of
+    mode = "reduce-overhead" if on_gpu() else None
+    forward = torch.compile(loss_of, dynamic=False, mode=mode) if compiled else loss_of
 
-    def step(images: Any, *rest: Any) -> Any:
+    def step(images: Any, labels: Any, *lengths: Any) -> Any:
         optimizer.zero_grad()
-        loss = forward(torch.from_numpy(images), *map(torch.from_numpy, rest))
+        images = torch.as_tensor(images)
+        labels = torch.from_numpy(labels).to(images.device, non_blocking=True)
+        loss = forward(images, labels, *map(torch.from_numpy, lengths))
         loss.backward()
         optimizer.step()
         return loss
@@ -118,14 +121,16 @@ def case(name: str, model: Model, images: Any, *rest: Any) -> Case:
         return functools.partial(step, images, *rest)
 
     peers = {
-        "NCHW": bind(torch_step(model, *start, torch.contiguous_format), images),
-        "NHWC": bind(torch_step(model, *start, torch.channels_last), channels_last(images)),
+        "NCHW": bind(torch_step(model, *start, torch.contiguous_format), tensor(images)),
+        "NHWC": bind(torch_step(model, *start, torch.channels_last), tensor(channels_last(images))),
     }
     if WITH_TORCH_COMPILE:
         step = torch_step(model, *start, torch.channels_last, compiled=True)
-        peers["torch.compile"] = bind(step, channels_last(images))
+        peers["torch.compile"] = bind(step, tensor(channels_last(images)))
     # Adam's first update is the gradient's sign, which rounding decides where that is near 0.
-    return Case(name, {"compiled": bind(gpuops_step(model, *start), images)}, peers, tolerance=2e-2)
+    return Case(
+        name, {"compiled": bind(gpuops_step(model, *start), place(images))}, peers, tolerance=2e-2
+    )
 
 
 def lines(rng: np.random.Generator, count: int, width: int) -> tuple[Any, ...]:

@@ -1,6 +1,10 @@
 // Stands in for the CUDA dialect when a kernel is built for the host.
 #include "../../kernels/dialect.h"
 
+#ifdef SKIP_BARRIERS
+#define barrier()
+#endif
+
 #define ENTRY static void
 #define DEFINE_LANE(name) const Lane name = {host_lane->index, host_lane->block, host_lane->scratch}
 

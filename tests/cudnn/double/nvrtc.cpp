@@ -56,7 +56,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
                                int count, const char* const* headers, const char* const* names) {
   return call(__func__, NVRTC_ERROR_INVALID_INPUT, [&] {
     EXPECT(!REAL(nvrtcCreateProgram)(program, source, name, count, headers, names));
-    sources[*program] = source;
+    const std::string skip = number("skip_barriers") ? "#define SKIP_BARRIERS\n" : "";
+    sources[*program] = skip + source;
   });
 }
 
