@@ -47,7 +47,9 @@ Arrays run_now(const OpPointer& op, const Arrays& inputs, std::span<const Tensor
   Arrays outputs;
   outputs.reserve(results.size());
   for (Tensor& output : plan_op(device, op, tensors, results, algorithm)->run(tensors)) {
-    outputs.emplace_back(std::move(output));
+    // One that happens to depend only on what accompanies the device's arrays was left beside that.
+    outputs.emplace_back(&output.device() == &device ? std::move(output)
+                                                     : transfer(output, device));
   }
   return outputs;
 }

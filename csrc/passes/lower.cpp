@@ -121,7 +121,8 @@ class Lowering {
     if (node.as<ops::Fill>() || node.as<ViewOp>()) {
       return largest;
     }
-    const bool stays = largest > 0 && result <= std::max(largest, kSmall) && is_fusable(node);
+    // Of constants alone, only single numbers are worked out on the CPU.
+    const bool stays = is_fusable(node) && result <= (largest > 0 ? std::max(largest, kSmall) : 1);
     return stays ? std::optional(result) : std::nullopt;
   }
 

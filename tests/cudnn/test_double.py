@@ -259,7 +259,7 @@ def test_a_consumer_on_another_stream_waits_and_keeps_the_memory_out_of_the_pool
 def test_a_missing_barrier_gives_a_wrong_result():
     code = "print(go.sum(go.asarray(np.ones((3, 999), np.float32), device='cuda'), 1).tolist())"
     assert python(code) == "[999.0, 999.0, 999.0]\n"
-    assert "999.0" not in python(f"set_number('skip_barriers', 1)\n{code}")
+    assert "nan" in python(f"set_number('skip_barriers', 1)\n{code}")
 
 
 def test_the_recogniser_trains_as_it_does_on_the_cpu():
