@@ -14,6 +14,7 @@ from gpuops import _libraries
 PATH = os.environ["GPU_DOUBLE"]
 # The real ones come first, and are found as they would be for a user.
 REAL_PATHS = [_libraries.locate(name) for name in ("nvrtc", "cudnn")]
+ctypes.CDLL(os.path.join(os.path.dirname(PATH), "libcuda.so.1"))
 _library = ctypes.CDLL(PATH)
 _library.double_number.restype = ctypes.POINTER(ctypes.c_int64)
 _libraries.locate = lambda name: PATH

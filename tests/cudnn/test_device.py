@@ -155,6 +155,9 @@ def test_joined_convolutions_are_right_and_keep_nan(algorithm):
     joined = [key for key in go._native.tuning_entries() if "relu" in key[1]]
     assert len(joined) == 2
     go._native.record_tuning(dict.fromkeys(joined, algorithm))
+    explanation = step.explain(*place(args))
+    for name in ("conv_relu", "conv_grad_input_relu_grad"):
+        assert (f" {name} -> " in explanation) == (algorithm == "fused")
     assert_close(step(*place(args)), our_vjp_on_device(layers, *cast(args, np.float64)), 3e-2)
     args[2][3] = np.nan
     assert np.isnan(np.asarray(step(*place(args))[0])).all()

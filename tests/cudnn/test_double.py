@@ -189,6 +189,16 @@ print(go.compile(lambda x, w: go.quantized_conv(x, 1, None, w, 1, None, 1, None)
     assert ("direct, in integers" in output) == is_faulty
 
 
+def test_only_large_int8_convolutions_compile_for_tensor_cores():
+    convolve = go.compile(lambda x, w: go.quantized_conv(x, 1, None, w, 1, None, 1, None))
+    one = place(np.ones(1, np.int8))
+    for batch, expected in [(1, 0), (64, 1)]:
+        arrays = [go.broadcast_to(one, shape) for shape in [(batch, 64, 58, 58), (64, 64, 3, 3)]]
+        with counting("engines_compiled") as counts:
+            assert "cuDNN's engine" in convolve.explain(*arrays)
+        assert counts["engines_compiled"] == expected
+
+
 def test_more_than_2_to_the_31_elements_are_taken_in_batches():
     x = go.broadcast_to(place(floats(1, 1, 1, 1)), (5, 8, 2**13, 2**13))
     explanation = go.compile(go.conv).explain(x, place(floats(8, 8, 1, 1)))

@@ -12,6 +12,10 @@ using enum AlgorithmKind;
 // The graph API's first few engines.
 constexpr const char* kGraph[] = {"graph", "graph_2", "graph_3", "graph_4", "graph_5"};
 
+int rank_of(const Choice& choice) {
+  return static_cast<int>(std::ranges::find(kGraph, choice.algorithm) - kGraph);
+}
+
 // Tensor cores want the channels last. Other kernels are mostly faster with them first.
 bool prefers_channels_last(DType dtype) {
   return dtype != DType::Float64 && may_use_tensor_cores(dtype);
@@ -62,9 +66,9 @@ void plan_conv(Planner& planner, const ops::Conv& conv, const Choice& choice) {
   const bool is_channels_last =
       first.is_dense(channels_last(first.rank())) && !first.is_row_major();
   const ConvProblem as_it_lies(conv, first.dtype, preferred.is_channels_last || is_channels_last);
-  const auto rank = static_cast<int>(std::ranges::find(kGraph, choice.algorithm) - kGraph);
+  const int rank = rank_of(choice);
   for (const ConvProblem* problem : {&as_it_lies, &preferred}) {
-    if (const auto engine = find_engine(device, *problem, rank)) {
+    if (const auto engine = find_engine(device, *problem, {rank})) {
       plan_kernel(planner, *problem, *engine, choice.reason);
       return;
     }
@@ -96,6 +100,28 @@ Array call_in_batches(const ops::Conv& conv, const Choice& choice, const Array& 
   return std::accumulate(parts.begin() + 1, parts.end(), parts[0], ops::operator+);
 }
 
+// A half that is rounded before its bias is added is rounded twice. So an engine adds the bias,
+// unless that would cost the tensor cores. Null if none does.
+Array call_with_bias(Device& device, const ops::Conv& conv, const Choice& choice,
+                     const Arrays& inputs) {
+  const DType dtype = inputs[0].dtype();
+  const int rank = rank_of(choice);
+  if (!is_half(dtype) || conv.direction != ConvForward || rank == std::ssize(kGraph) ||
+      first_samples(conv).x_shape != conv.x_shape) {
+    return {};
+  }
+  const ConvProblem problem(conv, dtype, true, Epilogue::Bias);
+  const auto engine = find_engine(device, problem, {rank});
+  if (!engine || (!engine->uses_tensor_cores &&
+                  find_engine(device, {conv, dtype, true}, {rank})->uses_tensor_cores)) {
+    return {};
+  }
+  const LibraryCall call(conv.name(), [=](Planner& planner) {
+    plan_kernel(planner, problem, *engine, choice.reason);
+  });
+  return apply_op(call, inputs, {dtype, conv.y_shape()});
+}
+
 }  // namespace
 
 Algorithms conv_algorithms(Device& device, const Graph& graph, const Node& node, Listing listing) {
@@ -103,7 +129,7 @@ Algorithms conv_algorithms(Device& device, const Graph& graph, const Node& node,
   const DType dtype = graph.types[node.inputs[0]].dtype;
   const ConvProblem problem(conv, dtype, prefers_channels_last(dtype));
   Algorithms algorithms;
-  for (int rank = 0; rank < std::ssize(kGraph) && find_engine(device, problem, rank); ++rank) {
+  for (int rank = 0; rank < std::ssize(kGraph) && find_engine(device, problem, {rank}); ++rank) {
     algorithms.push_back(own_algorithm(conv.direction, kGraph[rank]));
     if (listing == Listing::Default) {
       return algorithms;
@@ -134,15 +160,18 @@ std::optional<Arrays> rewrite_conv(Device& device, const Graph& graph, const Nod
                : conv.lower(inputs);
   }
   const Evened evened(conv);
-  Array result;
-  if (conv.direction == ConvBackwardData) {
-    result = ops::slice(call_in_batches(evened.conv, choice, inputs[0], inputs[1]), evened.region);
-  } else {
-    const Array x = evened.adds_padding()
-                        ? ops::embed(inputs[0], evened.region, evened.conv.x_shape)
-                        : inputs[0];
-    result = call_in_batches(evened.conv, choice, x, inputs[1]);
+  const bool is_data = conv.direction == ConvBackwardData;
+  const Array first = evened.adds_padding() && !is_data
+                          ? ops::embed(inputs[0], evened.region, evened.conv.x_shape)
+                          : inputs[0];
+  if (inputs.size() > 2) {
+    if (const Array y =
+            call_with_bias(device, evened.conv, choice, {first, inputs[1], inputs[2]})) {
+      return Arrays{y};
+    }
   }
+  Array result = call_in_batches(evened.conv, choice, first, inputs[1]);
+  result = is_data ? ops::slice(result, evened.region) : result;
   if (inputs.size() > 2) {
     result = ops::operator+(
         result, ops::reshape(inputs[2], ops::along_axis(result.rank(), 1, result.shape(1))));

@@ -5,24 +5,22 @@
 namespace gpuops::cudnn {
 namespace {
 
-bool is_exact_enough(const Descriptor& engine, DType dtype) {
-  const auto is_harmless = [&](cudnnBackendNumericalNote_t note) {
+using Notes = std::vector<cudnnBackendNumericalNote_t>;
+
+bool is_exact_enough(const Notes& notes, DType dtype) {
+  return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
 #if CUDNN_VERSION >= 90100
     if (note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) {
       return true;
     }
 #endif
     return note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && may_use_tensor_cores(dtype);
-  };
-  return std::ranges::all_of(engine.get_notes<cudnnBackendNumericalNote_t>(
-                                 CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE),
-                             is_harmless);
+  });
 }
 
-// Compiling takes about a second for each shape, and reordered arrays are not what we have.
-bool is_ready(const Descriptor& engine) {
-  const auto is_obstacle = [](cudnnBackendBehaviorNote_t note) {
-    return note == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION ||
+bool is_usable(const Descriptor& engine, bool may_compile) {
+  const auto is_obstacle = [&](cudnnBackendBehaviorNote_t note) {
+    return (note == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION && !may_compile) ||
            note == CUDNN_BEHAVIOR_NOTE_REQUIRES_FILTER_INT8x32_REORDER ||
            note == CUDNN_BEHAVIOR_NOTE_REQUIRES_BIAS_INT8x32_REORDER;
   };
@@ -32,7 +30,7 @@ bool is_ready(const Descriptor& engine) {
 }
 
 std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  constexpr int64_t kMost = 64;
+  constexpr int64_t kMost = 96;
   const auto ask = [&] {
     return Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
         .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
@@ -56,7 +54,8 @@ void execute(Context& context, const Descriptor& plan, const ConvArrays& arrays)
   GPUOPS_CALL(cudnnBackendExecute, context.cudnn(), plan.get(), pack.get());
 }
 
-std::shared_ptr<const Engine> search(Context& context, const ConvProblem& problem, int rank) {
+std::shared_ptr<const Engine> search(Context& context, const ConvProblem& problem,
+                                     EngineWishes wishes) {
   const int64_t most_workspace = std::max<int64_t>(
       context.memory_bytes / 64, 2 * (problem.x.bytes() + problem.w.bytes() + problem.y.bytes()));
   const Descriptor graph = operation_graph(context, problem);
@@ -64,7 +63,12 @@ std::shared_ptr<const Engine> search(Context& context, const ConvProblem& proble
     for (const Descriptor& configuration : configurations(graph, mode)) {
       const Descriptor engine =
           configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-      if (!is_exact_enough(engine, problem.x.dtype) || !is_ready(engine)) {
+      const Notes notes = engine.get_notes<cudnnBackendNumericalNote_t>(
+          CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+      const bool uses_tensor_cores =
+          std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
+      if (!is_exact_enough(notes, problem.x.dtype) || !is_usable(engine, wishes.may_compile) ||
+          (wishes.needs_tensor_cores && !uses_tensor_cores)) {
         continue;
       }
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
@@ -75,13 +79,13 @@ std::shared_ptr<const Engine> search(Context& context, const ConvProblem& proble
         continue;
       }
       const int64_t bytes = plan.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-      if (bytes <= most_workspace && rank-- == 0) {
+      if (bytes <= most_workspace && wishes.rank-- == 0) {
         const int64_t number = engine.get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
         const auto run = [&context, graph, plan](const ConvArrays& arrays) {
           execute(context, plan, arrays);
         };
         return std::make_shared<const Engine>(
-            Engine{{text("cuDNN's engine ", number), bytes, run}, number});
+            Engine{{text("cuDNN's engine ", number), bytes, run}, number, uses_tensor_cores});
       }
     }
   }
@@ -90,10 +94,13 @@ std::shared_ptr<const Engine> search(Context& context, const ConvProblem& proble
 
 }  // namespace
 
-std::shared_ptr<const Engine> find_engine(Device& device, const ConvProblem& problem, int rank) {
+std::shared_ptr<const Engine> find_engine(Device& device, const ConvProblem& problem,
+                                          EngineWishes wishes) {
   // An engine that cannot run stands for none, so that the search is not repeated.
-  const auto engine = device.engines.get(text(rank, ' ', problem.key()), [&] {
-    const auto found = if_supported([&] { return search(device.context, problem, rank); });
+  const std::string key =
+      text(wishes.rank, ' ', wishes.may_compile, wishes.needs_tensor_cores, problem.key());
+  const auto engine = device.engines.get(key, [&] {
+    const auto found = if_supported([&] { return search(device.context, problem, wishes); });
     return found && *found ? *found : std::make_shared<const Engine>();
   });
   return engine->run ? engine : nullptr;

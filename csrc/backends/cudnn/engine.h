@@ -8,12 +8,19 @@ namespace gpuops::cudnn {
 
 struct Engine : ConvKernel {
   int64_t number;  // cuDNN's.
+  bool uses_tensor_cores;
 };
 
-// Of the engines that are deterministic, round no more than the type does, and keep an infinity to
-// the outputs that see it, the one at `rank` in cuDNN's order of likely speed. Null if there are
-// not that many.
-std::shared_ptr<const Engine> find_engine(Device& device, const ConvProblem& problem, int rank = 0);
+struct EngineWishes {
+  int rank = 0;              // In cuDNN's order of likely speed.
+  bool may_compile = false;  // That takes about a second for each shape.
+  bool needs_tensor_cores = false;
+};
+
+// One that is deterministic, rounds no more than the type does, and keeps an infinity to the
+// outputs that see it. Null if there is none.
+std::shared_ptr<const Engine> find_engine(Device& device, const ConvProblem& problem,
+                                          EngineWishes wishes = {});
 
 // Whether `test` holds of an engine. It is asked once for each engine and kind of problem,
 // since it has to wait for the GPU.

@@ -40,8 +40,12 @@ bool treats_nan_as_we_do(Device& device, const ConvProblem& problem, const Engin
          count(kPositive, kPositive, kNan, is_not_zero) > 0;
 }
 
-std::shared_ptr<const Engine> fused_engine(Device& device, const ConvProblem& problem) {
-  const auto engine = find_engine(device, problem);
+std::shared_ptr<const Engine> fused_engine(Device& device, const ConvProblem& problem,
+                                           bool may_compile) {
+  auto engine = find_engine(device, problem, {.needs_tensor_cores = is_half(problem.x.dtype)});
+  if (!engine && may_compile) {
+    engine = find_engine(device, problem, {.may_compile = true});
+  }
   const auto test = [&] { return treats_nan_as_we_do(device, problem, *engine); };
   return engine && passes_trial(device, problem, *engine, test) ? engine : nullptr;
 }
@@ -108,18 +112,23 @@ std::optional<Graph> join_convolutions(const Graph& graph) {
   return joined ? std::optional(passes::prune(*std::move(joined))) : std::nullopt;
 }
 
-// Without tensor cores the arithmetic takes so long that one more pass over the result is little.
+// Fusing is the default only where it is likely to pay: with tensor cores, which leave memory as
+// the limit, and with an engine that needs no compiling.
 Algorithms joined_algorithms(Device& device, const Graph& graph, const Node& node,
                              Listing listing) {
   const JoinedConv& op = *node.as<JoinedConv>();
-  const DType dtype = graph.types[node.inputs[0]].dtype;
-  const bool prefers_fused = may_use_tensor_cores(dtype);
-  Algorithms algorithms{own_algorithm(op.conv.direction, kSeparate)};
-  if ((prefers_fused || listing == Listing::All) && fused_engine(device, problem_of(op, dtype))) {
-    algorithms.insert(prefers_fused ? algorithms.begin() : algorithms.end(),
-                      own_algorithm(op.conv.direction, kFused));
+  const ConvProblem problem = problem_of(op, graph.types[node.inputs[0]].dtype);
+  const Algorithm fused = own_algorithm(op.conv.direction, kFused);
+  const Algorithm separate = own_algorithm(op.conv.direction, kSeparate);
+  if (may_use_tensor_cores(problem.x.dtype)) {
+    if (const auto engine = fused_engine(device, problem, false);
+        engine && engine->uses_tensor_cores) {
+      return {fused, separate};
+    }
   }
-  return algorithms;
+  return listing == Listing::All && fused_engine(device, problem, true)
+             ? Algorithms{separate, fused}
+             : Algorithms{separate};
 }
 
 std::optional<Arrays> rewrite_joined(Device& device, const Graph& graph, const Node& node,
@@ -130,9 +139,10 @@ std::optional<Arrays> rewrite_joined(Device& device, const Graph& graph, const N
     return op.lower(inputs);
   }
   const ConvProblem problem = problem_of(op, inputs[0].dtype());
-  const LibraryCall call(op.name(), [=, engine = find_engine(device, problem)](Planner& planner) {
-    plan_kernel(planner, problem, *engine, choice.reason);
-  });
+  const LibraryCall call(op.name(),
+                         [=, engine = fused_engine(device, problem, true)](Planner& planner) {
+                           plan_kernel(planner, problem, *engine, choice.reason);
+                         });
   return Arrays{apply_op(call, inputs, graph.types[node.outputs[0]])};
 }
 

@@ -144,17 +144,21 @@ std::vector<Descriptor> operations(const ConvProblem& problem) {
                 .set(CUDNN_ATTR_OPERATION_POINTWISE_DXDESC, {result})
                 .finalize()};
   }
-  const Descriptor biased = tensor(unrounded, kThird + 2);
-  return {convolution(problem, convolved),
-          pointwise(CUDNN_POINTWISE_ADD)
-              .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {convolved})
-              .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, {third})
-              .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {biased})
-              .finalize(),
-          pointwise(CUDNN_POINTWISE_RELU_FWD)
-              .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {biased})
-              .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {result})
-              .finalize()};
+  const bool has_relu = problem.epilogue == Epilogue::BiasRelu;
+  const Descriptor biased = has_relu ? tensor(unrounded, kThird + 2) : result;
+  std::vector all{convolution(problem, convolved),
+                  pointwise(CUDNN_POINTWISE_ADD)
+                      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {convolved})
+                      .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, {third})
+                      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {biased})
+                      .finalize()};
+  if (has_relu) {
+    all.push_back(pointwise(CUDNN_POINTWISE_RELU_FWD)
+                      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {biased})
+                      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {result})
+                      .finalize());
+  }
+  return all;
 }
 
 }  // namespace

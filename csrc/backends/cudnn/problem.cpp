@@ -31,7 +31,7 @@ const Layout& ConvProblem::result() const {
 }
 
 Layout ConvProblem::third() const {
-  return epilogue == Epilogue::BiasRelu
+  return epilogue != Epilogue::ReluGrad
              ? Layout::dense({y.dtype, ops::along_axis(y.rank(), 1, y.shape[1])}, order(y.rank()))
              : x;
 }

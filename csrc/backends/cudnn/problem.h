@@ -7,7 +7,7 @@
 namespace gpuops::cudnn {
 
 // What follows the convolution in the same kernel. It reads a third array.
-enum class Epilogue { None, BiasRelu, ReluGrad };
+enum class Epilogue { None, Bias, BiasRelu, ReluGrad };
 
 // The arrays are dense and have two or three spatial axes, and the padding is the same at both
 // ends.

@@ -21,6 +21,7 @@ using namespace ops;
 constexpr int64_t kChannelUnit = 16;
 // Each tap is one term in the sum of x.
 constexpr int64_t kMostTaps = 49;
+constexpr int64_t kProductsWorthCompiling = int64_t{1} << 31;
 
 Array as_int32(const Array& x) {
   return astype(x, DType::Int32);
@@ -39,8 +40,9 @@ bool keeps_every_digit(Device& device, const ConvProblem& problem, const Engine&
   return *try_out(device, problem, engine, x, w).data<int32_t>() == expected;
 }
 
-std::shared_ptr<const Engine> exact_engine(Device& device, const ConvProblem& problem) {
-  const auto engine = find_engine(device, problem);
+std::shared_ptr<const Engine> exact_engine(Device& device, const ConvProblem& problem,
+                                           EngineWishes wishes) {
+  const auto engine = find_engine(device, problem, wishes);
   // A shorter sum is exact even in float32, and one of 127s would not show anything.
   const int64_t terms = problem.w.strides[0];
   if (!engine || 128 * 128 * terms <= 1 << 24) {
@@ -90,7 +92,11 @@ std::optional<Arrays> rewrite_quantized(Device& device, const Graph& graph, cons
         std::exchange(conv.window.before[axis], 0) + std::exchange(conv.window.after[axis], 0);
   }
   const ConvProblem problem(conv, DType::Int8, true);
-  const auto engine = exact_engine(device, problem);
+  // cuDNN does not rank its tensor cores first here, and has to compile for them.
+  const bool is_large = problem.y.size() * problem.w.strides[0] >= kProductsWorthCompiling;
+  auto engine =
+      exact_engine(device, problem, {.may_compile = is_large, .needs_tensor_cores = true});
+  engine = engine ? engine : exact_engine(device, problem, {});
   if (!engine) {
     return std::nullopt;
   }

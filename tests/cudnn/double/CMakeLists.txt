@@ -17,3 +17,15 @@ target_compile_definitions(
 target_link_options(gpu_double PRIVATE -Wl,--no-as-needed -Wl,-Bsymbolic)
 target_link_libraries(gpu_double PRIVATE "${NVIDIA_FOLDER}/cudnn/lib/libcudnn.so.9"
                       "${NVIDIA_FOLDER}/cu13/lib/libnvrtc.so.13" ${CMAKE_DL_LIBS})
+
+# The real cuDNN offers the engines that it compiles only if it finds a driver. This is one whose
+# every call says that it is a stub.
+file(STRINGS "${NVIDIA_FOLDER}/cu13/include/cuda.h" lines REGEX "^(CUresult +CUDAAPI +)?cu|^ *#define cu")
+string(REGEX MATCHALL "cu[A-Z][A-Za-z0-9_]+" functions "${lines}")
+list(REMOVE_DUPLICATES functions)
+list(TRANSFORM functions REPLACE ".+" "extern \"C\" int \\0() { return 34@semicolon@ }\n")
+list(JOIN functions "" functions)
+string(REPLACE "@semicolon@" ";" functions "${functions}")
+file(CONFIGURE OUTPUT stub.cpp CONTENT "@functions@" @ONLY)
+add_library(cuda SHARED "${PROJECT_BINARY_DIR}/stub.cpp")
+set_target_properties(cuda PROPERTIES SOVERSION 1)

@@ -85,7 +85,7 @@ void submit(CUstream stream, Work work) {
   }
   EXPECT(state.recordings.empty());
   ++state.submitted;
-  ++number("submissions");
+
   state.queue.push_back(std::move(work));
   finish(1024);
 }

@@ -26,6 +26,7 @@ struct Note {
   cudnnBackendDescriptorType_t type;
   std::map<cudnnBackendAttributeName_t, std::vector<char>> values;
   std::map<cudnnBackendAttributeName_t, std::vector<std::shared_ptr<Note>>> links;
+  bool is_compiled = false;
 };
 
 auto& notes = *new std::map<cudnnBackendDescriptor_t, std::shared_ptr<Note>>;
@@ -116,8 +117,7 @@ class Execution {
     EXPECT(convolution.padding == geometry.all<int64_t>(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS));
     EXPECT(geometry.one<int>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION);
     last_ = &part(direction == Convolution::kForward ? 3 : direction);
-    number("int8_engine_calls") +=
-        array(part(2)).type == CUDNN_DATA_INT8 && direction == Convolution::kForward;
+
     stages_.push_back(
         [=, x = array(part(1)), w = array(part(2)), y = array(part(3))](Numbers& values) {
           values = convolution.compute(direction, x, w, y);
@@ -132,7 +132,7 @@ class Execution {
     const auto mode = operation.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
                           .one<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
     const bool is_gradient = mode == CUDNN_POINTWISE_RELU_BWD;
-    ++number("pointwise_operations");
+
     EXPECT(last_ == &operation.link(is_gradient ? CUDNN_ATTR_OPERATION_POINTWISE_DYDESC
                                                 : CUDNN_ATTR_OPERATION_POINTWISE_XDESC));
     last_ = &operation.link(is_gradient ? CUDNN_ATTR_OPERATION_POINTWISE_DXDESC
@@ -213,8 +213,17 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
           is_plan ? CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP : CUDNN_ATTR_ENGINEHEUR_DEVICEPROP,
           CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &properties));
     }
-    const cudnnStatus_t status = REAL(cudnnBackendFinalize)(descriptor);
-    number("plans_built") += is_plan && status == CUDNN_STATUS_SUCCESS;
+    cudnnStatus_t status = REAL(cudnnBackendFinalize)(descriptor);
+    if (is_plan && status == CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER) {
+      // An engine that is compiled on demand gets as far as loading its code.
+      char reason[200] = {};
+      cudnnGetLastErrorString(reason, sizeof reason - 1);
+      EXPECT(std::strstr(reason, "cuLibraryLoadData"));
+      notes.at(descriptor)->is_compiled = true;
+      ++number("engines_compiled");
+      status = CUDNN_STATUS_SUCCESS;
+    }
+
     return status;
   });
 }
@@ -224,6 +233,11 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
                                        cudnnBackendAttributeType_t type, int64_t room,
                                        int64_t* count, void* elements) {
   return call(__func__, kBad, [&] {
+    if (notes.at(descriptor)->is_compiled) {
+      EXPECT(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+      *static_cast<int64_t*>(elements) = 0;
+      return CUDNN_STATUS_SUCCESS;
+    }
     // A configuration is of its ranking's graph, and an engine is of its configuration.
     for (int64_t index = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && index < room; ++index) {
       notes.at(static_cast<void**>(elements)[index])->links = notes.at(descriptor)->links;
@@ -237,8 +251,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   return call(__func__, kBad, [&] {
     int64_t bytes = 0;
     int64_t count = 0;
-    EXPECT(!REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-                                           CUDNN_TYPE_INT64, 1, &count, &bytes));
+    EXPECT(!cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+                                     CUDNN_TYPE_INT64, 1, &count, &bytes));
     const Note& arrays = *notes.at(pack);
     const Note& graph = notes.at(plan)
                             ->link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
