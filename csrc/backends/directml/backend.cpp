@@ -18,15 +18,15 @@ bool has_native_algorithm(const Node& node) {
   return layer && is_native(*layer);
 }
 
-// DirectML's recurrent operators keep nothing for a gradient. So unless the portable forward pass
-// is known to have run, the gradient starts by running it.
+// DirectML's recurrent operators keep nothing for a gradient. So wherever one of them may have
+// run, the gradient starts with the portable forward pass.
 std::optional<Arrays> rewrite(const Graph&, const Node& node, const Arrays& inputs) {
   const auto* gradient = node.as<ops::RecurrentGrad>();
   if (!gradient) {
     return std::nullopt;
   }
   Arrays completed = inputs;
-  if (is_native(*gradient) && node.algorithm != kPortable) {
+  if (is_native(*gradient)) {
     ops::Recurrent forward;
     static_cast<ops::RecurrentLayer&>(forward) = *gradient;
     completed[gradient->input_count()] = forward.lower(inputs)->back();

@@ -38,8 +38,8 @@ Operator::Operator(const DML_OPERATOR_DESC& description) {
   }
   rule(bool(kernel.run), "the double does not have this operator");
   for (const OptionalTensor& output : kernel.outputs) {
-    rule(!output->is_owned, "DirectML can own only inputs");
-    rule(!overlaps_itself(*output), "the elements of an output must not overlap");
+    rule(!output || !output->is_owned, "DirectML can own only inputs");
+    rule(!output || !overlaps_itself(*output), "the elements of an output must not overlap");
   }
 }
 
@@ -88,7 +88,8 @@ Graph::Node& Graph::node(UINT index) {
 }
 
 const Tensor& Graph::output_of(UINT from, UINT index) {
-  rule(index < node(from).kernel.outputs.size(), "an edge must start at an output of its node");
+  rule(index < node(from).kernel.outputs.size() && node(from).kernel.outputs[index],
+       "an edge must start at an output of its node");
   return *node(from).kernel.outputs[index];
 }
 
@@ -102,8 +103,9 @@ const Tensor& Graph::connect(const Source& source, UINT to, UINT port) {
 }
 
 void Graph::connect_inputs(std::vector<DML_INPUT_GRAPH_EDGE_DESC> edges) {
-  if (is_planted("swapped-edges") && edges.size() > 1) {
-    std::swap(edges[0].ToNodeInputIndex, edges[1].ToNodeInputIndex);
+  if (is_planted("swapped-edges") && edges.size() == 2 &&
+      edges[0].ToNodeIndex == edges[1].ToNodeIndex) {
+    std::swap(edges[0].GraphInputIndex, edges[1].GraphInputIndex);
   } else if (is_planted("missing-edge") && !edges.empty()) {
     edges.pop_back();
   }
@@ -130,7 +132,8 @@ void Graph::sort(int64_t index, std::vector<int>& marks) {
     sort(node.sources[port] ? node.sources[port]->first : -1, marks);
   }
   for (UINT port = 0; port < node.kernel.outputs.size(); ++port) {
-    rule(readers_.contains({index, port}), "every output must be connected");
+    rule(readers_.contains({index, port}) || !node.kernel.outputs[port],
+         "every output must be connected");
   }
   marks[index] = kDone;
   order_.push_back(index);
@@ -153,9 +156,11 @@ void Graph::run(std::span<std::byte* const> inputs, std::span<std::byte* const> 
     }
     const Arrays results = kernel.run(arguments);
     for (UINT port = 0; port < kernel.outputs.size(); ++port) {
-      std::vector<std::byte>& bytes = memory[{index, port}];
-      bytes.resize(kernel.outputs[port]->bytes);
-      kernel.outputs[port]->store(results[port], bytes.data());
+      if (const OptionalTensor& output = kernel.outputs[port]) {
+        std::vector<std::byte>& bytes = memory[{index, port}];
+        bytes.resize(output->bytes);
+        output->store(results[port], bytes.data());
+      }
     }
   }
   for (size_t index = 0; index < results_.size(); ++index) {

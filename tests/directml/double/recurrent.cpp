@@ -117,21 +117,24 @@ Kernel recurrent(const Descriptor& op, int64_t gates, size_t functions, Step ste
     rule(tensor.sizes == sizes, "wrong sizes for a tensor of a recurrent operator");
     return tensor;
   };
+  const auto output = [&](const DML_TENSOR_DESC* description, const Sizes& sizes) {
+    return description ? OptionalTensor(sized(description, sizes)) : std::nullopt;
+  };
   const Sizes state{1, directions, layer.batch, hidden};
   Kernel kernel{
       {x, sized(op.WeightTensor, {1, directions, layer.rows, layer.features}),
        sized(op.RecurrenceTensor, {1, directions, layer.rows, hidden}),
        sized(op.BiasTensor, {1, 1, directions, 2 * layer.rows}), sized(op.HiddenInitTensor, state),
        sized(op.SequenceLengthsTensor, {1, 1, 1, layer.batch}, kUInt32)},
-      {sized(op.OutputSequenceTensor, {layer.steps, directions, layer.batch, hidden}),
-       sized(op.OutputSingleTensor, state)},
+      {output(op.OutputSequenceTensor, {layer.steps, directions, layer.batch, hidden}),
+       output(op.OutputSingleTensor, state)},
       layer};
   if constexpr (kHasCell) {
     rule(!op.PeepholeTensor && !op.UseClipThreshold && !op.CoupleInputForget,
          "the double has only the plain LSTM");
     kernel.inputs.insert(kernel.inputs.begin() + Layer::kCell, sized(op.CellMemInitTensor, state));
     kernel.inputs.emplace_back();
-    kernel.outputs.push_back(sized(op.OutputCellSingleTensor, state));
+    kernel.outputs.push_back(output(op.OutputCellSingleTensor, state));
   }
   count_event("recurrent layers");
   return kernel;

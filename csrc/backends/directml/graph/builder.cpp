@@ -1,6 +1,7 @@
 #include "backends/directml/graph/builder.h"
 
 #include <algorithm>
+#include <bitset>
 #include <utility>
 
 #include "core/error.h"
@@ -52,20 +53,26 @@ bool Builder::fuse(const Value& value, const DML_OPERATOR_DESC& activation) {
   return true;
 }
 
-// DirectML refuses an operator whose output goes nowhere.
-std::vector<bool> Builder::live_nodes(std::span<const Value> results) const {
-  std::vector<bool> is_live(nodes_.size());
-  const auto keep = [&](const Source& source) {
+// DirectML refuses an output that goes nowhere. Returns which nodes are left.
+std::vector<bool> Builder::drop_unread(std::span<const Value> results) {
+  std::vector<std::bitset<3>> is_read(nodes_.size());  // By output.
+  const auto read = [&](const Source& source) {
     if (source.node != Source::kArgument) {
-      is_live[source.node] = true;
+      is_read[source.node].set(source.index);
     }
   };
-  for (const Value& result : results) {
-    keep(result.source);
-  }
+  std::ranges::for_each(results, read, &Value::source);
+  std::vector<bool> is_live(nodes_.size());
   for (size_t index = nodes_.size(); index-- > 0;) {
+    const Node& node = nodes_[index];
+    is_live[index] = is_read[index].any();
     if (is_live[index]) {
-      std::ranges::for_each(nodes_[index].inputs, keep, &Port::source);
+      std::ranges::for_each(node.inputs, read, &Port::source);
+    }
+    for (size_t output = 0; output < node.optional_outputs.size(); ++output) {
+      if (!is_read[index][output]) {
+        *node.optional_outputs[output] = nullptr;
+      }
     }
   }
   return is_live;
@@ -73,7 +80,7 @@ std::vector<bool> Builder::live_nodes(std::span<const Value> results) const {
 
 GraphDescription Builder::finish(std::span<const Value> results) && {
   GraphDescription graph;
-  const std::vector<bool> is_live = live_nodes(results);
+  const std::vector<bool> is_live = drop_unread(results);
   std::vector<UINT> positions(nodes_.size());
   for (size_t index = 0; index < nodes_.size(); ++index) {
     if (!is_live[index]) {
@@ -165,12 +172,12 @@ const DML_TENSOR_DESC* Operator::describe(const Value& value, DML_TENSOR_FLAGS f
   return storage.keep(DML_TENSOR_DESC{DML_TENSOR_TYPE_BUFFER, storage.keep(buffer)});
 }
 
-Value Operator::add_node(const DML_OPERATOR_DESC& description,
-                         const DML_OPERATOR_DESC** activation) {
+Value Operator::add_node(Builder::Node node) {
   for (Value& output : outputs_) {
     output.source.node = static_cast<int>(builder_.nodes_.size());
   }
-  builder_.nodes_.push_back({description, std::move(ports_), activation});
+  node.inputs = std::move(ports_);
+  builder_.nodes_.push_back(std::move(node));
   return outputs_[0];
 }
 

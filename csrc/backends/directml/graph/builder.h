@@ -58,11 +58,13 @@ class Builder {
 
   struct Node {
     DML_OPERATOR_DESC description;
-    std::vector<Port> inputs;
-    const DML_OPERATOR_DESC** activation;  // Null if the operator has no such field.
+    std::vector<Port> inputs = {};
+    // The fields that are settled only when it is known what reads the outputs.
+    const DML_OPERATOR_DESC** activation = nullptr;
+    std::vector<const DML_TENSOR_DESC**> optional_outputs = {};
   };
 
-  std::vector<bool> live_nodes(std::span<const Value> results) const;
+  std::vector<bool> drop_unread(std::span<const Value> results);
 
   const std::vector<bool> is_owned_;
   Storage storage_;
@@ -90,11 +92,17 @@ class Operator {
   Value add(const Descriptor& descriptor) {
     static_assert(dml::kType<Descriptor> != DML_OPERATOR_INVALID);
     Descriptor* kept = builder_.storage_.keep(descriptor);
-    const DML_OPERATOR_DESC** activation = nullptr;
+    Builder::Node node{{dml::kType<Descriptor>, kept}};
     if constexpr (requires(Descriptor fields) { fields.FusedActivation; }) {
-      activation = &kept->FusedActivation;
+      node.activation = &kept->FusedActivation;
     }
-    return add_node({dml::kType<Descriptor>, kept}, activation);
+    if constexpr (requires(Descriptor fields) { fields.OutputSequenceTensor; }) {
+      node.optional_outputs = {&kept->OutputSequenceTensor, &kept->OutputSingleTensor};
+    }
+    if constexpr (requires(Descriptor fields) { fields.OutputCellSingleTensor; }) {
+      node.optional_outputs.push_back(&kept->OutputCellSingleTensor);
+    }
+    return add_node(std::move(node));
   }
 
   // After `add`.
@@ -103,7 +111,7 @@ class Operator {
  private:
   const DML_TENSOR_DESC* connect(const std::optional<Value>& value, bool is_weight);
   const DML_TENSOR_DESC* describe(const Value& value, DML_TENSOR_FLAGS flags);
-  Value add_node(const DML_OPERATOR_DESC& description, const DML_OPERATOR_DESC** activation);
+  Value add_node(Builder::Node node);
 
   Builder& builder_;
   std::vector<Builder::Port> ports_;
