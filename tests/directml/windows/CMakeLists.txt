@@ -1,0 +1,46 @@
+# Compiles the whole native module for Windows with MinGW. Nothing is linked or run.
+cmake_minimum_required(VERSION 3.24)
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
+project(gpuops_for_windows LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+set(HEADERS "" CACHE PATH "The include folder of Microsoft's DirectX-Headers")
+set(Python_EXECUTABLE python CACHE STRING "A Python that has the build requirements")
+
+get_filename_component(root ../../.. ABSOLUTE)
+include(${root}/cmake/python_package.cmake)
+include(${root}/cmake/dlpack.cmake)
+include(${root}/cmake/xsimd.cmake)
+find_python_package(pybind11_folder pybind11)
+
+# This machine's Python headers, with a configuration for Windows.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig; print(sysconfig.get_path('include'))"
+                OUTPUT_VARIABLE python_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+file(COPY ${python_headers}/ DESTINATION python PATTERN pyconfig.h EXCLUDE)
+configure_file(pyconfig.h python/pyconfig.h COPYONLY)
+
+include_directories(${root}/csrc)
+include_directories(SYSTEM ${HEADERS} ${HEADERS}/directx ${pybind11_folder}/include
+                    ${PROJECT_BINARY_DIR}/python)
+link_libraries(xsimd dlpack)
+add_compile_definitions(GPUOPS_HAS_DIRECTML GPUOPS_ISA=sse GPUOPS_VERSION="0")
+# Pedantic, so that no GNU extension gets in that MSVC would refuse.
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Wno-psabi -Wa,-mbig-obj)
+
+function(compile name header)
+  list(TRANSFORM ARGN PREPEND ${root}/csrc/)
+  file(GLOB sources ${ARGN})
+  add_library(${name} OBJECT ${sources})
+  target_precompile_headers(${name} PRIVATE ${header})
+endfunction()
+
+compile(library ${root}/csrc/backends/steps/nodes.h core/*.cpp ops/*.cpp passes/*.cpp backends/*.cpp
+        backends/steps/*.cpp backends/cpu/*.cpp backends/cpu/conv/*.cpp backends/cpu/rnn/*.cpp)
+compile(simd <xsimd/xsimd.hpp> backends/cpu/simd/*.cpp)
+compile(bindings "<pybind11/numpy.h>;<pybind11/stl.h>" bindings/*.cpp)
+compile(directml "${root}/csrc/backends/steps/nodes.h;${root}/csrc/backends/directml/api.h"
+        backends/directml/*.cpp backends/directml/*/*.cpp)
