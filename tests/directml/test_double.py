@@ -1,4 +1,4 @@
-"""What only the double can show: which calls are made, how failures end, and that it sees faults."""
+"""What only the double shows: which calls are made, how failures end, and that it sees faults."""
 
 import collections
 import contextlib
