@@ -84,14 +84,15 @@ void Batch::dispatch(IDMLCommandRecorder& recorder, const Dispatch& work,
                      const Bindings& bindings) {
   const ComPtr<IDMLBindingTable> table = create_table(work);
   fill(*table.Get(), bindings, work.initialized.Get() != nullptr);
-  for (const std::vector<Range>& ranges :
-       {bindings.inputs, bindings.outputs, {bindings.temporary, bindings.persistent}}) {
-    for (const Range& range : ranges) {
-      if (range.Buffer) {
-        transition(range.Buffer, D3D12_RESOURCE_STATE_UNORDERED_ACCESS);
-      }
+  const auto make_ready = [&](const Range& range) {
+    if (range.Buffer) {
+      transition(range.Buffer, D3D12_RESOURCE_STATE_UNORDERED_ACCESS);
     }
-  }
+  };
+  std::ranges::for_each(bindings.inputs, make_ready);
+  std::ranges::for_each(bindings.outputs, make_ready);
+  make_ready(bindings.temporary);
+  make_ready(bindings.persistent);
   dispatches_.push_back(work);
   recorder.RecordDispatch(list_.Get(), work.dispatchable.Get(), table.Get());
   // For every resource: a dispatch is a whole graph, on which the next nearly always depends.

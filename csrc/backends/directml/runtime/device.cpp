@@ -12,14 +12,12 @@ std::string level_name(int level) {
   return text(level >> 12, '.', (level >> 8) & 0xf);
 }
 
+// Up to the one that is needed.
 DML_FEATURE_LEVEL feature_level(IDMLDevice& device) {
-  // The newer levels have no names in older headers.
-  std::vector<DML_FEATURE_LEVEL> levels;
-  for (int level : {0x1000, 0x2000, 0x2100, 0x3000, 0x3100, 0x4000, 0x4100, 0x5000, 0x5100, 0x5200,
-                    0x6000, 0x6100, 0x6200, 0x6300, 0x6400}) {
-    levels.push_back(static_cast<DML_FEATURE_LEVEL>(level));
-  }
-  const DML_FEATURE_QUERY_FEATURE_LEVELS query{static_cast<UINT>(levels.size()), levels.data()};
+  constexpr DML_FEATURE_LEVEL kLevels[] = {
+      DML_FEATURE_LEVEL_1_0, DML_FEATURE_LEVEL_2_0, DML_FEATURE_LEVEL_2_1, DML_FEATURE_LEVEL_3_0,
+      DML_FEATURE_LEVEL_3_1, DML_FEATURE_LEVEL_4_0, DML_FEATURE_LEVEL_4_1, kNeededLevel};
+  const DML_FEATURE_QUERY_FEATURE_LEVELS query{static_cast<UINT>(std::size(kLevels)), kLevels};
   DML_FEATURE_DATA_FEATURE_LEVELS answer{};
   const HRESULT status = device.CheckFeatureSupport(DML_FEATURE_FEATURE_LEVELS, sizeof query,
                                                     &query, sizeof answer, &answer);
@@ -29,7 +27,7 @@ DML_FEATURE_LEVEL feature_level(IDMLDevice& device) {
 
 }  // namespace
 
-Device::Device(const Library& library, const Adapter& adapter) {
+Device::Device(const Library& library, const Adapter& adapter) : description_(adapter.description) {
   directml::check(library.create_direct3d_device(adapter.handle.Get(), D3D_FEATURE_LEVEL_11_0,
                                                  IID_PPV_ARGS(direct3d_.GetAddressOf())),
                   "D3D12CreateDevice");
@@ -47,7 +45,6 @@ Device::Device(const Library& library, const Adapter& adapter) {
   }
   directml::check(any_version->QueryInterface(IID_PPV_ARGS(directml_.GetAddressOf())),
                   "QueryInterface");
-  description_ = text(adapter.description, ", DirectML feature level ", level_name(level));
 }
 
 bool Device::supports(DML_TENSOR_DATA_TYPE type) const {
