@@ -39,7 +39,7 @@ bool is_native(const ops::Conv& op) {
 
 Value conv(const ops::Conv& op, const Values& inputs) {
   const bool is_forward = op.direction == AlgorithmKind::ConvForward;
-  const Dims shape = is_forward ? op.y_shape() : op.x_shape;
+  const Dims shape = op.result_shape();
   const Cropping cropping(op);
   const ops::Window& window = cropping.window;
   const Value x = with_height(inputs[0]);
