@@ -9,6 +9,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 set(HEADERS "" CACHE PATH "The include folder of Microsoft's DirectX-Headers")
+set(BUILD "" CACHE PATH "A build folder of gpuops, for the headers that it fetched and wrote")
 set(Python_EXECUTABLE python CACHE STRING "A Python that has the build requirements")
 
 get_filename_component(root ../../.. ABSOLUTE)
@@ -25,9 +26,10 @@ configure_file(pyconfig.h python/pyconfig.h COPYONLY)
 
 include_directories(${root}/csrc)
 include_directories(SYSTEM ${HEADERS} ${HEADERS}/directx ${pybind11_folder}/include
-                    ${PROJECT_BINARY_DIR}/python)
+                    ${PROJECT_BINARY_DIR}/python ${BUILD}/embedded
+                    ${BUILD}/nvidia/nvidia/cudnn_jit/include ${BUILD}/nvidia/nvidia/cu13/include)
 link_libraries(xsimd dlpack)
-add_compile_definitions(GPUOPS_HAS_DIRECTML GPUOPS_ISA=sse GPUOPS_VERSION="0")
+add_compile_definitions(GPUOPS_HAS_CUDNN GPUOPS_HAS_DIRECTML GPUOPS_ISA=sse GPUOPS_VERSION="0")
 # Pedantic, so that no GNU extension gets in that MSVC would refuse.
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Wno-psabi -Wa,-mbig-obj)
 
@@ -39,7 +41,8 @@ function(compile name header)
 endfunction()
 
 compile(library ${root}/csrc/backends/steps/nodes.h core/*.cpp ops/*.cpp passes/*.cpp backends/*.cpp
-        backends/steps/*.cpp backends/cpu/*.cpp backends/cpu/conv/*.cpp backends/cpu/rnn/*.cpp)
+        backends/steps/*.cpp backends/cpu/*.cpp backends/cpu/conv/*.cpp backends/cpu/rnn/*.cpp
+        backends/kernels/*.cpp backends/cudnn/*.cpp)
 compile(simd <xsimd/xsimd.hpp> backends/cpu/simd/*.cpp)
 compile(bindings "<pybind11/numpy.h>;<pybind11/stl.h>" bindings/*.cpp)
 compile(directml "${root}/csrc/backends/steps/nodes.h;${root}/csrc/backends/directml/api.h"
