@@ -43,6 +43,7 @@ typedef unsigned long NSUInteger;
 #define NO __objc_no
 #define nil nullptr
 constexpr NSInteger NSNotFound = __LONG_MAX__;
+typedef struct { NSInteger majorVersion, minorVersion, patchVersion; } NSOperatingSystemVersion;
 typedef struct { NSUInteger width, height, depth; } MTLSize;
 inline MTLSize MTLSizeMake(NSUInteger width, NSUInteger height, NSUInteger depth) {
   return {width, height, depth};
@@ -63,7 +64,7 @@ __attribute__((objc_root_class))
 BUILT_IN = """
     BOOL Class KeyType MTLSize NSCopying NSInteger NSObject NSUInteger ObjectType _Nonnull _Nullable
     char const double float id instancetype int int32_t int64_t long short size_t uint32_t uint64_t
-    unsigned void
+    unsigned void NSOperatingSystemVersion
 """
 
 

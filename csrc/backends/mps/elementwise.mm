@@ -54,8 +54,6 @@ MPSGraphTensor* elementwise(MPSGraph* graph, Function function, DType dtype,
       return [graph multiplicationWithPrimaryTensor:a secondaryTensor:b name:nil];
     case Function::Divide:
       return [graph divisionWithPrimaryTensor:a secondaryTensor:b name:nil];
-    case Function::Power:
-      return [graph powerWithPrimaryTensor:a secondaryTensor:b name:nil];
     case Function::Maximum:
       return dtype == DType::Bool
                  ? [graph logicalORWithPrimaryTensor:a secondaryTensor:b name:nil]
@@ -77,9 +75,10 @@ MPSGraphTensor* elementwise(MPSGraph* graph, Function function, DType dtype,
     case Function::Where:
       return select(graph, a, inputs[1], b);
     case Function::Hash:
+    case Function::Power:
       break;
   }
-  throw std::logic_error("a function of integers was routed to MPSGraph");
+  throw std::logic_error("a function for a shader was routed to MPSGraph");
 }
 
 }  // namespace gpuops::mps

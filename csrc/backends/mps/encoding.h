@@ -1,7 +1,7 @@
 // What the planner, which is plain C++, asks of Metal and MPS.
 #pragma once
 
-#include "backends/steps/plan.h"
+#include "backends/kernels/kernel.h"
 
 namespace gpuops::mps {
 
@@ -12,6 +12,8 @@ class Queue;
 steps::Run compile_executable(Backend& device, Queue& queue, const Graph& graph,
                               const std::vector<steps::Operand>& inputs,
                               const std::vector<steps::Operand>& outputs);
+
+steps::Run compile_shader(Queue& queue, const kernels::Launch& launch);
 
 // The gradient of a gather along the middle of three axes. All operands are row-major.
 struct GatherGradientOperands {

@@ -46,8 +46,10 @@ bool has_translation(const Settings& settings, const Graph& graph, const Node& n
   const TensorType& result = graph.types[node.outputs[0]];
   const TensorType& last = node.inputs.empty() ? result : graph.types[node.inputs.back()];
   if (const auto* op = node.as<ops::Elementwise>()) {
-    return is_float(last.dtype) || op->function == Function::Maximum ||
-           op->function == Function::Minimum;
+    // Only the shader makes small whole powers exact.
+    return is_float(last.dtype)
+               ? op->function != Function::Power
+               : op->function == Function::Maximum || op->function == Function::Minimum;
   }
   if (node.as<ops::Reduce>()) {
     const MergedReduction merged(last.shape, result.shape);

@@ -21,11 +21,7 @@ extern "C" __attribute__((ns_returns_retained)) id class_createInstance(Class ki
 }
 @end
 
-// A literal has the layout that the compiler gives it, so NSString itself must hold nothing.
-@interface NSConstantString : NSString {
-  const char* _characters;
-  unsigned _count;
-}
+@interface NSConstantString : NSString
 @end
 
 @interface OwnedString : NSString {
@@ -35,7 +31,6 @@ extern "C" __attribute__((ns_returns_retained)) id class_createInstance(Class ki
 @end
 
 @implementation NSString
-@dynamic length, UTF8String;
 + (instancetype)stringWithUTF8String:(const char*)text {
   OwnedString* string = [OwnedString new];
   string->_text = text;
@@ -45,7 +40,7 @@ extern "C" __attribute__((ns_returns_retained)) id class_createInstance(Class ki
 
 @implementation NSConstantString
 - (const char*)UTF8String {
-  return _characters;
+  return static_cast<const char* const*>((__bridge void*)self)[1];  // As clang lays out a literal.
 }
 @end
 
@@ -138,6 +133,10 @@ extern "C" __attribute__((ns_returns_retained)) id class_createInstance(Class ki
 }
 - (NSString*)operatingSystemVersionString {
   return @"none";
+}
+- (BOOL)isOperatingSystemAtLeastVersion:(NSOperatingSystemVersion)version {
+  const long minor = std::getenv("METAL_DOUBLE_IS_MACOS_14_0") ? 0 : 4;
+  return std::pair(14L, minor) >= std::pair(version.majorVersion, version.minorVersion);
 }
 @end
 

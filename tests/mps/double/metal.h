@@ -30,7 +30,6 @@ DoubleCommandBuffer* root_for_encoding(id<MTLCommandBuffer> commands);
 
 id<MTLLibrary> compile_library(const std::string& source, MTLCompileOptions* options,
                                NSError** error);
-id<MTLComputePipelineState> make_pipeline(id<MTLFunction> function);
 
 double rounded(double value, MPSDataType type);
 void check_fits(id<MTLBuffer> buffer, long offset, const Shape& shape, MPSDataType type);

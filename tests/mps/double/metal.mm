@@ -173,7 +173,7 @@ static auto& pending = *new std::deque<DoubleCommandBuffer*>;
 }
 - (id<MTLComputePipelineState>)newComputePipelineStateWithFunction:(id<MTLFunction>)function
                                                              error:(NSError**)error {
-  return make_pipeline(function);
+  return (id<MTLComputePipelineState>)function;
 }
 @end
 

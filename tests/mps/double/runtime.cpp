@@ -264,6 +264,11 @@ void objc_storeStrong(Object** place, Object* object) {
   objc_release(old);
 }
 
+// Only a property that holds a block comes here.
+void objc_setProperty(char* owner, const Selector*, ptrdiff_t offset, Object* block, bool, bool) {
+  objc_release(std::exchange(*reinterpret_cast<Object**>(owner + offset), objc_retainBlock(block)));
+}
+
 Object* objc_autorelease(Object* object) {
   if (open_pools == 0) {
     test_double::count("autoreleased with no pool");
