@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "ops/ctc.h"
 #include "ops/index.h"
+#include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
 #include "ops/types.h"
@@ -45,6 +46,11 @@ bool accepts(const Context& context, const Graph& graph, const Node& node) {
   }
   if (node.op->algorithm_kind()) {
     return choose_algorithm(context.device, graph, node).algorithm != kPortable;
+  }
+  if (is<ops::Matmul>(node) && !runs_in_graph(context.settings, graph, node)) {
+    fail(ErrorKind::Unsupported, "mps cannot run ", graph.describe(node),
+         fits_in_mps(graph, node) ? ": a side over 32768 needs macOS 14.4"
+                                  : ": each array must have fewer than 2^31 elements");
   }
   return runs_in_graph(context.settings, graph, node) || passes::is_fusable(node) ||
          is<GatherGradient>(node) || steps::find_planner(kShaders, node) ||

@@ -160,6 +160,7 @@ void check_unshared(NSArray<MPSGraphTensorData*>* inputs, NSArray<MPSGraphTensor
                    compilationDescriptor:(MPSGraphCompilationDescriptor*)descriptor {
   check(descriptor.optimizationLevel == MPSGraphOptimizationLevel0,
         "level 1 may move work to the CPU or the Neural Engine");
+  count("graphs compiled");
   MPSGraphExecutable* executable = [MPSGraphExecutable new];
   executable.feedTensors = keys_of(feeds);
   for (NSUInteger index = 0; index < executable.feedTensors.count; ++index) {
