@@ -19,6 +19,7 @@ def flags():
     processor = platform.machine().replace("aarch64", "arm64")
     return [
         *f"-target {processor}-apple-macos14.0 -std=c++20 -fobjc-arc -nostdinc -U__nonnull".split(),
+        "-D_GNU_SOURCE",
         *["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wunguarded-availability"],
         *(f"-isystem{folder}" for folder in [HEADERS, *folders.split()]),
         f"-I{ROOT / 'csrc'}",

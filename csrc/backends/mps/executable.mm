@@ -87,22 +87,24 @@ MPSGraphExecutable* compile(id<MTLDevice> device, MPSGraph* graph, const Ports& 
               "an executable");
 }
 
-// The arrays behind some ports in one run. One that starts inside its buffer has a stand-in.
+// The arrays behind the inputs or the results in one run. One that starts inside its buffer has a
+// stand-in.
 class Binding {
  public:
-  Binding(Backend& device, const Ports& ports, const steps::Frame& frame) : ports_(ports) {
+  Binding(Backend& device, const Ports& ports, const steps::Frame& frame, Access access)
+      : access_(access) {
     for (const Port& port : ports) {
       const steps::Place place = frame.place(port.operand);
-      arrays_.push_back({place, place.offset ? device.allocate(port.stored.bytes()) : nullptr});
+      arrays_.push_back({port, place, place.offset ? device.allocate(port.stored.bytes()) : nullptr});
     }
   }
 
   NSArray<MPSGraphTensorData*>* data(Batch& batch) const {
     NSMutableArray<MPSGraphTensorData*>* all = [NSMutableArray new];
-    for (size_t index = 0; index < ports_.size(); ++index) {
-      const Port& port = ports_[index];
+    for (const auto& [port, place, stand_in] : arrays_) {
+      const id<MTLBuffer> buffer = batch.use({stand_in ? stand_in->handle : place.handle, 0}, access_);
       MPSGraphTensorData* data =
-          [[MPSGraphTensorData alloc] initWithMTLBuffer:batch.use(arrays_[index].seen_by_mps())
+          [[MPSGraphTensorData alloc] initWithMTLBuffer:buffer
                                                   shape:port.shape
                                                dataType:mps_type(port.stored.dtype)];
       [all addObject:made(data, "a tensor")];
@@ -111,29 +113,27 @@ class Binding {
     return all;
   }
 
-  void fill_stand_ins(Batch& batch) const { copy(batch, true); }
-  void empty_stand_ins(Batch& batch) const { copy(batch, false); }
-
- private:
-  struct Bound {
-    steps::Place seen_by_mps() const { return stand_in ? steps::Place{stand_in->handle, 0} : place; }
-
-    steps::Place place;
-    std::shared_ptr<Buffer> stand_in;
-  };
-
-  void copy(Batch& batch, bool inwards) const {
-    for (size_t index = 0; index < ports_.size(); ++index) {
-      if (const Bound& array = arrays_[index]; array.stand_in) {
-        const steps::Place from = inwards ? array.place : array.seen_by_mps();
-        const steps::Place to = inwards ? array.seen_by_mps() : array.place;
-        batch.copy(batch.use(from), from.offset, batch.use(to), to.offset,
-                   ports_[index].stored.bytes());
+  // Into those of inputs, and out of those of results.
+  void copy_stand_ins(Batch& batch) const {
+    for (const auto& [port, place, stand_in] : arrays_) {
+      if (stand_in) {
+        const steps::Place other{stand_in->handle, 0};
+        const steps::Place from = access_ == Access::Read ? place : other;
+        const steps::Place to = access_ == Access::Read ? other : place;
+        batch.copy(batch.use(from, Access::Read), from.offset, batch.use(to, Access::Write),
+                   to.offset, port.stored.bytes());
       }
     }
   }
 
-  const Ports& ports_;
+ private:
+  struct Bound {
+    const Port& port;
+    steps::Place place;
+    std::shared_ptr<Buffer> stand_in;
+  };
+
+  const Access access_;
   std::vector<Bound> arrays_;
 };
 
@@ -155,8 +155,8 @@ class Executable {
   }
 
   void run(const steps::Frame& frame) const {
-    const Binding inputs(device_, inputs_, frame);
-    const Binding outputs(device_, outputs_, frame);
+    const Binding inputs(device_, inputs_, frame, Access::Read);
+    const Binding outputs(device_, outputs_, frame, Access::Write);
     queue_.encode([&](Batch& batch) {
       const std::function<void(NSError*)> handle_error = batch.error_handler();
       MPSGraphExecutableExecutionDescriptor* descriptor =
@@ -164,12 +164,12 @@ class Executable {
       descriptor.completionHandler = ^(NSArray<MPSGraphTensorData*>*, NSError* error) {
         handle_error(error);
       };
-      inputs.fill_stand_ins(batch);
+      inputs.copy_stand_ins(batch);
       [executable_ encodeToCommandBuffer:batch.commands()
                              inputsArray:inputs.data(batch)
                             resultsArray:outputs.data(batch)
                      executionDescriptor:descriptor];
-      outputs.empty_stand_ins(batch);
+      outputs.copy_stand_ins(batch);
       batch.keep(executable_);
     });
   }

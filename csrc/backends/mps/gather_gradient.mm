@@ -36,7 +36,7 @@ class GatherGradient {
                       destinationArray:result];
       const steps::Place place = frame.place(operands_.result);
       [result exportDataWithCommandBuffer:batch.commands()
-                                 toBuffer:batch.use(place)
+                                 toBuffer:batch.use(place, Access::Write)
                       destinationDataType:result.dataType
                                    offset:place.offset
                                rowStrides:nullptr];
@@ -76,7 +76,7 @@ class GatherGradient {
     MPSNDArray* array = new_array(batch, operand);
     const steps::Place place = frame.place(operand);
     [array importDataWithCommandBuffer:batch.commands()
-                            fromBuffer:batch.use(place)
+                            fromBuffer:batch.use(place, Access::Read)
                         sourceDataType:array.dataType
                                 offset:place.offset
                             rowStrides:nullptr];

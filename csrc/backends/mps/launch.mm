@@ -39,9 +39,10 @@ void encode(Batch& batch, const Pipeline& pipeline, const kernels::Launch& launc
   const id<MTLComputeCommandEncoder> encoder = batch.shader_encoder();
   [encoder setComputePipelineState:pipeline.state];
   std::vector<int64_t> numbers;
-  for (const steps::Operand& array : launch.arrays) {
-    const steps::Place place = frame.place(array);
-    [encoder setBuffer:batch.use(place) offset:0 atIndex:numbers.size()];
+  for (size_t index = 0; index < launch.arrays.size(); ++index) {
+    const steps::Place place = frame.place(launch.arrays[index]);
+    const Access access = only_reads(launch.kernel, index) ? Access::Read : Access::Write;
+    [encoder setBuffer:batch.use(place, access) offset:0 atIndex:index];
     numbers.push_back(place.offset);
   }
   numbers.insert(numbers.end(), launch.sizes.begin(), launch.sizes.end());

@@ -15,7 +15,7 @@ class Memory final : private BufferPool::Allocator {
 
   // Does not wait.
   void write(const void* source, const Tensor& dense_destination);
-  // The same memory as a tensor on the CPU, once the work on it is done.
+  // The same memory as a tensor on the CPU, once it has been written.
   Tensor map(const Tensor& tensor);
 
  private:

@@ -56,7 +56,8 @@ void Memory::write(const void* source, const Tensor& destination) {
       fail(ErrorKind::Memory, "out of memory: could not allocate ", bytes, " bytes");
     }
     std::memcpy(staging.contents, source, bytes);
-    batch.copy(staging, 0, batch.use(steps::Place::of(destination)), destination.offset, bytes);
+    const steps::Place place = steps::Place::of(destination);
+    batch.copy(staging, 0, batch.use(place, Access::Write), place.offset, bytes);
   });
 }
 

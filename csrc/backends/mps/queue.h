@@ -23,16 +23,19 @@ struct Allocation {
 
   const id<MTLBuffer> buffer;
   std::byte* const contents;
-  int64_t last_batch = 0;  // The last that uses it.
-  int64_t era = 0;         // In which it was handed out.
+  int64_t last_use = 0;  // The number of a batch, as is the next.
+  int64_t last_write = 0;
+  int64_t era = 0;  // In which it was handed out.
 };
+
+enum class Access { Read, Write };
 
 class Batch {
  public:
   Batch(id<MTLCommandQueue> queue, int64_t number, int64_t era);
 
   // The buffer behind a place, for a command of this batch.
-  id<MTLBuffer> use(steps::Place place) const;
+  id<MTLBuffer> use(steps::Place place, Access access) const;
   // Holds an object until the batch has run.
   void keep(id object) { kept_.push_back(object); }
 
@@ -82,8 +85,9 @@ class Queue {
   void require_own_process() const;
 
   void encode(const std::function<void(Batch&)>& add_commands);
-  // Whether the CPU can use an allocation without waiting.
+  // Whether the CPU may write to an allocation now.
   bool is_idle(const Allocation& allocation);
+  // Until the CPU may read it.
   void wait_for(const Allocation& allocation);
   void wait_for_all();
 

@@ -25,10 +25,13 @@ Batch::Batch(id<MTLCommandQueue> queue, int64_t number, int64_t era)
   note_root();
 }
 
-id<MTLBuffer> Batch::use(steps::Place place) const {
+id<MTLBuffer> Batch::use(steps::Place place, Access access) const {
   Allocation& allocation = Allocation::of(place.handle);
   require_era(allocation, era_);
-  allocation.last_batch = number_;
+  allocation.last_use = number_;
+  if (access == Access::Write) {
+    allocation.last_write = number_;
+  }
   return allocation.buffer;
 }
 
@@ -119,17 +122,17 @@ void Queue::encode(const std::function<void(Batch&)>& add_commands) {
 
 bool Queue::is_idle(const Allocation& allocation) {
   bool is_idle = false;
-  exclusively([&] { is_idle = allocation.last_batch <= retired_; });
+  exclusively([&] { is_idle = allocation.last_use <= retired_; });
   return is_idle;
 }
 
 void Queue::wait_for(const Allocation& allocation) {
   exclusively([&] {
     require_era(allocation, era_);
-    if (allocation.last_batch == newest_) {
+    if (allocation.last_write == newest_) {
       commit();
     }
-    retire(allocation.last_batch);
+    retire(allocation.last_write);
   });
 }
 

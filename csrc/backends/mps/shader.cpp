@@ -21,7 +21,7 @@ std::string entry_point(const kernels::Kernel& kernel) {
   std::string arguments;
   for (size_t index = 0; index < count; ++index) {
     const std::string& element = kernel.arrays[index];
-    parameters += text("    device ", element.starts_with("const ") ? "const " : "", "char* buffer",
+    parameters += text("    device ", only_reads(kernel, index) ? "const " : "", "char* buffer",
                        index, " [[buffer(", index, ")]],\n");
     arguments += text("(device ", element, "*)(buffer", index, " + numbers.offsets[", index, "]), ");
   }

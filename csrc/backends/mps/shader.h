@@ -11,6 +11,10 @@ inline constexpr const char* kEntryPoint = "entry";
 // in bytes and then the kernel's sizes.
 inline constexpr size_t kMostArrays = 30;
 
+inline bool only_reads(const kernels::Kernel& kernel, size_t array) {
+  return kernel.arrays[array].starts_with("const ");
+}
+
 std::string metal_source(const kernels::Kernel& kernel);
 
 // Forward convolution in float32, for the sizes at which MPSGraph's is wrong.

@@ -29,7 +29,7 @@ target_compile_options(
   PRIVATE "$<$<COMPILE_LANGUAGE:OBJCXX>:-Wno-incomplete-implementation;-Wno-protocol>"
           "$<$<COMPILE_LANGUAGE:OBJCXX>:-Wno-objc-protocol-property-synthesis>"
           "$<$<COMPILE_LANGUAGE:OBJCXX>:-Wno-objc-protocol-method-implementation>"
-          -Wno-unused-parameter)
+          -Wno-unused-parameter -U_FORTIFY_SOURCE)
 set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
 
 add_library(backend_mps_objc OBJECT ${mps_objc_sources})
