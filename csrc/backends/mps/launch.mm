@@ -38,6 +38,7 @@ void encode(Batch& batch, const Pipeline& pipeline, const kernels::Launch& launc
             const steps::Frame& frame) {
   const id<MTLComputeCommandEncoder> encoder = batch.shader_encoder();
   [encoder setComputePipelineState:pipeline.state];
+  batch.keep(pipeline.state);
   std::vector<int64_t> numbers;
   for (size_t index = 0; index < launch.arrays.size(); ++index) {
     const steps::Place place = frame.place(launch.arrays[index]);

@@ -56,6 +56,7 @@ void Memory::write(const void* source, const Tensor& destination) {
       fail(ErrorKind::Memory, "out of memory: could not allocate ", bytes, " bytes");
     }
     std::memcpy(staging.contents, source, bytes);
+    batch.keep(staging);
     const steps::Place place = steps::Place::of(destination);
     batch.copy(staging, 0, batch.use(place, Access::Write), place.offset, bytes);
   });
@@ -76,7 +77,7 @@ void* Memory::allocate(int64_t bytes) noexcept {
   return allocation;
 }
 
-// Command buffers retain the MTLBuffers that they use.
+// A batch that uses the MTLBuffer has a reference of its own.
 void Memory::free(BufferPool::Block block) noexcept {
   with_pool([&] { delete &Allocation::of(block.handle); });
 }

@@ -34,8 +34,8 @@ class Batch {
  public:
   Batch(id<MTLCommandQueue> queue, int64_t number, int64_t era);
 
-  // The buffer behind a place, for a command of this batch.
-  id<MTLBuffer> use(steps::Place place, Access access) const;
+  // The buffer behind a place, for a command of this batch, which keeps it.
+  id<MTLBuffer> use(steps::Place place, Access access);
   // Holds an object until the batch has run.
   void keep(id object) { kept_.push_back(object); }
 

@@ -1,5 +1,7 @@
 #include "backends/mps/queue.h"
 
+#include <utility>
+
 #include "core/settings.h"
 
 namespace gpuops::mps {
@@ -25,10 +27,12 @@ Batch::Batch(id<MTLCommandQueue> queue, int64_t number, int64_t era)
   note_root();
 }
 
-id<MTLBuffer> Batch::use(steps::Place place, Access access) const {
+id<MTLBuffer> Batch::use(steps::Place place, Access access) {
   Allocation& allocation = Allocation::of(place.handle);
   require_era(allocation, era_);
-  allocation.last_use = number_;
+  if (std::exchange(allocation.last_use, number_) != number_) {
+    keep(allocation.buffer);
+  }
   if (access == Access::Write) {
     allocation.last_write = number_;
   }

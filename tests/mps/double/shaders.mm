@@ -55,6 +55,16 @@ std::string caller_of(const std::string& name, const std::string& parameters) {
          ");\nreturn true;\n}\n";
 }
 
+// Clang cannot check these as Metal does. In a pointer's type, no space comes before the star.
+void check_address_spaces(const std::string& source) {
+  static const std::regex pointer(R"((\w+ )?(const )?((un)?signed )?\w+(<[\w, ]+>)?\*)");
+  static const std::regex qualified("(DEVICE|SHARED|device|threadgroup) .*");
+  for (std::sregex_iterator match(source.begin(), source.end(), pointer), end; match != end;
+       ++match) {
+    check(std::regex_match(match->str(), qualified), match->str() + " needs an address space");
+  }
+}
+
 std::string as_cpp(const std::string& source) {
   static const std::regex signature(R"(kernel void (\w+)\(([^{]*)\) \{)");
   static const std::regex shared_array(R"(threadgroup (\w+) (\w+)\[(.*)\];)");
@@ -141,6 +151,7 @@ id<MTLLibrary> test_double::compile_library(const std::string& source, MTLCompil
   const size_t hash = std::hash<std::string>()(code + contents_of(SHADER_INCLUDES "/metal_stdlib"));
   const std::string library = SHADER_CACHE "/" + std::to_string(hash) + ".so";
   if (!std::filesystem::exists(library)) {
+    check_address_spaces(source);
     // Other processes and threads share the folder.
     const std::string own = library + '.' + std::to_string(gettid());
     std::filesystem::create_directories(SHADER_CACHE);
