@@ -29,7 +29,9 @@ MUTATIONS = {
 
 
 def build_command(pattern):
-    commands = subprocess.check_output(["ninja", "-C", BUILD, "-t", "commands", "_native"], text=True)
+    commands = subprocess.check_output(
+        ["ninja", "-C", BUILD, "-t", "commands", "_native"], text=True
+    )
     return next(line for line in commands.splitlines() if re.search(pattern, line))
 
 

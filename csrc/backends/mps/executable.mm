@@ -1,7 +1,7 @@
 // A subgraph as an MPSGraphExecutable.
 //
-// MPS sees only packed, row-major arrays that start where their buffer does, since it has been known
-// to misread any other view. A different memory order is a transposition inside the graph.
+// MPS sees only packed, row-major arrays that start where their buffer does, since it has been
+// known to misread any other view. A different memory order is a transposition inside the graph.
 #include "backends/mps/encoding.h"
 #include "backends/mps/queue.h"
 #include "backends/mps/translation.h"
@@ -28,8 +28,8 @@ using Ports = std::vector<Port>;
 Ports in_order_of(NSArray<MPSGraphTensor*>* tensors, const Ports& ports) {
   Ports ordered;
   for (NSUInteger index = 0; index < tensors.count; ++index) {
-    const auto found =
-        std::ranges::find_if(ports, [&](const Port& port) { return port.tensor == tensors[index]; });
+    const auto found = std::ranges::find_if(
+        ports, [&](const Port& port) { return port.tensor == tensors[index]; });
     if (found == ports.end()) {
       fail(ErrorKind::Device, "MPSGraph compiled a graph to other inputs or results than its own");
     }
@@ -80,10 +80,10 @@ MPSGraphExecutable* compile(id<MTLDevice> device, MPSGraph* graph, const Ports& 
   // The default level may move work to the CPU, or to the Neural Engine and its float16.
   descriptor.optimizationLevel = MPSGraphOptimizationLevel0;
   return made([graph compileWithDevice:[MPSGraphDevice deviceWithMTLDevice:device]
-                                 feeds:feeds
-                         targetTensors:targets
-                      targetOperations:nil
-                 compilationDescriptor:descriptor],
+                                  feeds:feeds
+                          targetTensors:targets
+                       targetOperations:nil
+                  compilationDescriptor:descriptor],
               "an executable");
 }
 
@@ -95,14 +95,16 @@ class Binding {
       : access_(access) {
     for (const Port& port : ports) {
       const steps::Place place = frame.place(port.operand);
-      arrays_.push_back({port, place, place.offset ? device.allocate(port.stored.bytes()) : nullptr});
+      arrays_.push_back(
+          {port, place, place.offset ? device.allocate(port.stored.bytes()) : nullptr});
     }
   }
 
   NSArray<MPSGraphTensorData*>* data(Batch& batch) const {
     NSMutableArray<MPSGraphTensorData*>* all = [NSMutableArray new];
     for (const auto& [port, place, stand_in] : arrays_) {
-      const id<MTLBuffer> buffer = batch.use({stand_in ? stand_in->handle : place.handle, 0}, access_);
+      const id<MTLBuffer> buffer =
+          batch.use({stand_in ? stand_in->handle : place.handle, 0}, access_);
       MPSGraphTensorData* data =
           [[MPSGraphTensorData alloc] initWithMTLBuffer:buffer
                                                   shape:port.shape

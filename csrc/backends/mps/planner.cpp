@@ -2,6 +2,7 @@
 
 #include "backends/mps/plan.h"
 #include "backends/mps/shader.h"
+#include "backends/mps/subgraphs.h"
 #include "backends/steps/stages.h"
 #include "core/dispatch.h"
 #include "ops/ctc.h"

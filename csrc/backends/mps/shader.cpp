@@ -11,7 +11,8 @@ namespace gpuops::mps {
 namespace {
 
 const char* embedded(std::string_view name) {
-  return std::ranges::find(kMetalSources, name, [](const auto& file) { return file.first; })->second;
+  return std::ranges::find(kMetalSources, name, [](const auto& file) { return file.first; })
+      ->second;
 }
 
 // Buffers are bound whole, since a view with a negative stride reads before its own start.
@@ -23,7 +24,8 @@ std::string entry_point(const kernels::Kernel& kernel) {
     const std::string& element = kernel.arrays[index];
     parameters += text("    device ", only_reads(kernel, index) ? "const " : "", "char* buffer",
                        index, " [[buffer(", index, ")]],\n");
-    arguments += text("(device ", element, "*)(buffer", index, " + numbers.offsets[", index, "]), ");
+    arguments +=
+        text("(device ", element, "*)(buffer", index, " + numbers.offsets[", index, "]), ");
   }
   return text("struct Numbers { Long offsets[", count, "]; ", kernel.sizes, " sizes; };\n",
               "[[max_total_threads_per_threadgroup(", int{kernels::kLanes}, ")]]\n",  //

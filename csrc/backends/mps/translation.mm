@@ -25,9 +25,10 @@ MPSGraphTensor* reduce(MPSGraph* graph, Reduction reduction, MPSGraphTensor* x, 
   NSArray<NSNumber*>* axes = numbers(merged.axes);
   x = reshape(graph, x, merged.shape);
   return reshape(graph,
-                 reduction == Reduction::Sum
-                     ? [graph reductionSumWithTensor:x axes:axes name:nil]
-                     : [graph reductionMaximumPropagateNaNWithTensor:x axes:axes name:nil],
+                 reduction == Reduction::Sum ? [graph reductionSumWithTensor:x axes:axes name:nil]
+                                             : [graph reductionMaximumPropagateNaNWithTensor:x
+                                                                                        axes:axes
+                                                                                        name:nil],
                  to);
 }
 

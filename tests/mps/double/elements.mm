@@ -54,8 +54,9 @@ void with_codec(MPSDataType type, Use&& use) {
     case MPSDataTypeFloat16:
       return use(from_float16, to_float16);
     case MPSDataTypeBFloat16:
-      return use([](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); },
-                 [](double exact) { return uint16_t(std::bit_cast<uint32_t>(float(exact)) >> 16); });
+      return use(
+          [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); },
+          [](double exact) { return uint16_t(std::bit_cast<uint32_t>(float(exact)) >> 16); });
     default:
       check(false, "this type is not modelled");
   }

@@ -6,7 +6,8 @@
 #include "foundation.h"
 #include "reference.h"
 
-// A GPU may run a command at any time from its commit to the wait for it. This one takes the latest.
+// A GPU may run a command at any time from its commit to the wait for it. This one takes the
+// latest.
 @interface DoubleCommandBuffer : NSObject <MTLCommandBuffer>
 @property(nonatomic) MTLCommandBufferStatus status;
 @property(nonatomic) NSError* error;

@@ -157,12 +157,11 @@ id<MTLLibrary> test_double::compile_library(const std::string& source, MTLCompil
     std::filesystem::create_directories(SHADER_CACHE);
     std::ofstream(own + ".cpp") << code;
     // Metal 3 is based on C++14.
-    const std::string command = SHADER_COMPILER
-                                " -std=c++14 -O1 -fPIC -shared -fvisibility=hidden -nostdinc"
-                                " -nostdlib++ -fno-exceptions -fno-strict-aliasing -Werror"
-                                " -Wdouble-promotion -Wno-unknown-attributes -I'" SHADER_INCLUDES
-                                "' '" +
-                                own + ".cpp' -o '" + own + "' 2> '" + own + ".log'";
+    const std::string command =
+        SHADER_COMPILER " -std=c++14 -O1 -fPIC -shared -fvisibility=hidden -nostdinc"
+                        " -nostdlib++ -fno-exceptions -fno-strict-aliasing -Werror"
+                        " -Wdouble-promotion -Wno-unknown-attributes -I'" SHADER_INCLUDES "' '" +
+        own + ".cpp' -o '" + own + "' 2> '" + own + ".log'";
     if (std::system(command.c_str()) != 0) {
       *error = make_error(contents_of(own + ".log"));
       return nil;

@@ -32,7 +32,8 @@ FUNCTION float atan2(float y, float x) { return metal::precise::atan2(y, x); }
 FUNCTION float erf(float x) {
   const float t = 1 / (1 + 0.3275911f * fabs(x));
   const float series =
-      0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+      0.254829592f +
+      t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
   const float size = 1 - t * series * exp(-x * x);
   return x < 0 ? -size : size;
 }
