@@ -1,6 +1,7 @@
 """Calls that MPS is known to get wrong. The double refuses each of them if it ever sees one."""
 
 import functools
+import gc
 import os
 
 import numpy as np
@@ -85,6 +86,7 @@ def test_executables_do_not_pile_up():
     def live_after(sizes):
         for size in sizes:
             go.exp(on_gpu(np.zeros(size))).numpy()
+        gc.collect()
         return count("MPSGraphExecutable")
 
     assert live_after(range(1, 1100)) == live_after(range(1100, 1300))

@@ -1,5 +1,6 @@
 """Batching, shared memory, autorelease pools and errors, as the double sees them."""
 
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,6 +74,7 @@ def test_objects_and_buffers_are_let_go():
     def live_after(steps):
         for _ in range(steps):
             go.max_pool(on_gpu(np.ones((1, 1, 4, 4))).transpose(), 1).numpy()
+        gc.collect()
         _native.empty_cache()
         return [count(name) for name in ("DoubleBuffer", "MPSGraphTensorData", "NSMutableArray")]
 
