@@ -54,10 +54,10 @@ def _stack(items: Any) -> _native.Value:
 
 
 def _capsule(obj: Any) -> Any:
-    kind, _ = obj.__dlpack_device__()
-    options = {"stream": DEFAULT_STREAM} if kind in _DLPACK_CUDA else {}
+    is_cuda = hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] in _DLPACK_CUDA
+    options = {"stream": DEFAULT_STREAM} if is_cuda else {}
     # PyTorch exports only from the GPU that is current.
-    is_torch = options and hasattr(obj, "resolve_neg")
+    is_torch = is_cuda and hasattr(obj, "resolve_neg")
     with sys.modules["torch"].cuda.device(obj.device) if is_torch else contextlib.nullcontext():
         try:
             return obj.__dlpack__(max_version=(1, 0), **options)
