@@ -36,6 +36,7 @@ def test_every_member_of_the_union_is_listed():
         "lattice", "deterministic", "non_deterministic", "portable",
     }  # fmt: skip
     assert names(go.ctc_loss, floats(4, 2, 3), *labels, blank=2) == {"lattice", "portable"}
+    assert "non_deterministic" not in names(go.ctc_loss, floats(4, 2, 12_000), *labels)
 
 
 def test_an_algorithm_of_another_back_end_is_refused():

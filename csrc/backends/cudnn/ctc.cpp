@@ -47,33 +47,43 @@ struct PackLabels final : HostOp {
   }
 };
 
+// Fails if cuDNN does not support the sizes.
+struct Loss {
+  Loss(Context& context, const TensorType& logits, int64_t width, cudnnAlgorithm algorithm)
+      : loss(create(api().cudnnCreateCTCLossDescriptor, api().cudnnDestroyCTCLossDescriptor)),
+        tensor(tensor_descriptor(Layout::row_major({DType::Float32, logits.shape}))) {
+#if CUDNN_MAJOR >= 9
+    GPUOPS_CALL(cudnnSetCTCLossDescriptor_v9, loss.get(), CUDNN_DATA_FLOAT,
+                CUDNN_LOSS_NORMALIZATION_SOFTMAX, CUDNN_CTC_ZERO_OOB_GRADIENTS, as_int(width));
+#else
+    GPUOPS_CALL(cudnnSetCTCLossDescriptor_v8, loss.get(), CUDNN_DATA_FLOAT,
+                CUDNN_LOSS_NORMALIZATION_SOFTMAX, CUDNN_NOT_PROPAGATE_NAN, as_int(width));
+#endif
+    GPUOPS_CALL(cudnnGetCTCLossWorkspaceSize_v8, context.cudnn(), algorithm.algo.CTCLossAlgo,
+                loss.get(), tensor.get(), tensor.get(), &workspace_bytes);
+  }
+
+  Owned<cudnnCTCLossDescriptor_t> loss;
+  Owned<cudnnTensorDescriptor_t> tensor;  // Of the logits, and of their gradient.
+  size_t workspace_bytes = 0;
+};
+
 // Of (logits, and the first three results of PackLabels).
 void plan_call(Planner& planner, cudnnAlgorithm algorithm, int64_t width, const Choice& choice) {
   Context& context = planner.gpu().context;
-  const auto loss = create(api().cudnnCreateCTCLossDescriptor, api().cudnnDestroyCTCLossDescriptor);
-#if CUDNN_MAJOR >= 9
-  GPUOPS_CALL(cudnnSetCTCLossDescriptor_v9, loss.get(), CUDNN_DATA_FLOAT,
-              CUDNN_LOSS_NORMALIZATION_SOFTMAX, CUDNN_CTC_ZERO_OOB_GRADIENTS, as_int(width));
-#else
-  GPUOPS_CALL(cudnnSetCTCLossDescriptor_v8, loss.get(), CUDNN_DATA_FLOAT,
-              CUDNN_LOSS_NORMALIZATION_SOFTMAX, CUDNN_NOT_PROPAGATE_NAN, as_int(width));
-#endif
   const Operand logits = planner.row_major_input(0);
   const Operand labels = planner.row_major_input(1);
   const Operand input_lengths = planner.row_major_input(2);
   const Operand target_lengths = planner.row_major_input(3);
   const Operand losses = planner.row_major_output(0);
   const Operand gradient = planner.row_major_output(1);
-  const auto tensor = tensor_descriptor(logits);
-  size_t bytes = 0;
-  GPUOPS_CALL(cudnnGetCTCLossWorkspaceSize_v8, context.cudnn(), algorithm.algo.CTCLossAlgo,
-              loss.get(), tensor.get(), tensor.get(), &bytes);
-  const Operand workspace = planner.workspace(static_cast<int64_t>(bytes));
+  const Loss call(context, logits, width, algorithm);
+  const Operand workspace = planner.workspace(static_cast<int64_t>(call.workspace_bytes));
   const auto run = [=, &context](const Frame& frame) {
-    GPUOPS_CALL(cudnnCTCLoss_v8, context.cudnn(), algorithm.algo.CTCLossAlgo, loss.get(),
-                tensor.get(), frame.at(logits), frame.at<int>(labels),
+    GPUOPS_CALL(cudnnCTCLoss_v8, context.cudnn(), algorithm.algo.CTCLossAlgo, call.loss.get(),
+                call.tensor.get(), frame.at(logits), frame.at<int>(labels),
                 frame.at<int>(target_lengths), frame.at<int>(input_lengths), frame.at(losses),
-                tensor.get(), frame.at(gradient), bytes, frame.at(workspace));
+                call.tensor.get(), frame.at(gradient), call.workspace_bytes, frame.at(workspace));
   };
   planner.add_step(text("cuDNN's ", choice.algorithm, " (", choice.reason, ')'), run)
       .is_recordable = false;
@@ -81,15 +91,20 @@ void plan_call(Planner& planner, cudnnAlgorithm algorithm, int64_t width, const 
 
 }  // namespace
 
-Algorithms ctc_algorithms(Device&, const Graph& graph, const Node& node, Listing) {
+Algorithms ctc_algorithms(Device& device, const Graph& graph, const Node& node, Listing listing) {
   constexpr AlgorithmKind kKind = AlgorithmKind::CtcLoss;
   const TensorType& logits = graph.types[node.inputs[Ctc::Logits]];
+  const int64_t width = graph.types[node.inputs[Ctc::Labels]].shape[1];
   Algorithms algorithms{own_algorithm(kKind, "lattice"), own_algorithm(kKind, kPortable)};
-  if (node.as<Ctc>()->blank == 0 && logits.dtype != DType::Float64 && logits.shape[2] > 1 &&
-      logits.size() <= INT32_MAX && graph.types[node.inputs[Ctc::Labels]].shape[1] <= kMostLabels) {
-    for (const auto each :
-         {CUDNN_CTC_LOSS_ALGO_DETERMINISTIC, CUDNN_CTC_LOSS_ALGO_NON_DETERMINISTIC}) {
-      algorithms.push_back(describe(kKind, {{.CTCLossAlgo = each}}));
+  if (listing == Listing::Default || node.as<Ctc>()->blank != 0 || logits.dtype == DType::Float64 ||
+      logits.shape[2] == 1 || logits.size() > INT32_MAX || width > kMostLabels) {
+    return algorithms;
+  }
+  for (const auto each :
+       {CUDNN_CTC_LOSS_ALGO_DETERMINISTIC, CUDNN_CTC_LOSS_ALGO_NON_DETERMINISTIC}) {
+    const cudnnAlgorithm algorithm{{.CTCLossAlgo = each}};
+    if (if_supported([&] { return Loss(device.context, logits, width, algorithm); })) {
+      algorithms.push_back(describe(kKind, algorithm));
     }
   }
   return algorithms;

@@ -108,8 +108,7 @@ std::shared_ptr<const Engine> find_engine(Device& device, const ConvProblem& pro
 
 bool passes_trial(Device& device, const ConvProblem& problem, const Engine& engine,
                   const std::function<bool()>& test) {
-  const std::string key =
-      text("engine ", engine.number, ' ', problem.x.dtype, ' ', static_cast<int>(problem.epilogue));
+  const std::string key = text("engine ", engine.number, ' ', problem.key());
   return *device.trials.get(
       key, [&] { return std::make_shared<const bool>(if_supported(test).value_or(false)); });
 }

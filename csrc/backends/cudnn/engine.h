@@ -22,8 +22,8 @@ struct EngineWishes {
 std::shared_ptr<const Engine> find_engine(Device& device, const ConvProblem& problem,
                                           EngineWishes wishes = {});
 
-// Whether `test` holds of an engine. It is asked once for each engine and kind of problem,
-// since it has to wait for the GPU.
+// Whether `test` holds of an engine. It is asked once for each problem, since an engine is a family
+// of kernels, and it waits for the GPU.
 bool passes_trial(Device& device, const ConvProblem& problem, const Engine& engine,
                   const std::function<bool()>& test);
 

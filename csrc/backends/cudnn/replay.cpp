@@ -33,7 +33,8 @@ ReplayedPlan::ReplayedPlan(Device& device, std::shared_ptr<const steps::StepPlan
   for (const steps::Step& step : plan_->steps) {
     launches += step.is_recordable ? step.launches : 0;
   }
-  is_worth_it_ = launches >= kFewestLaunches &&
+  // The recording space stays allocated, where other libraries cannot have it.
+  is_worth_it_ = launches >= kFewestLaunches && space_bytes_ <= device.context.memory_bytes / 8 &&
                  space_bytes_ - plan_->arena_bytes <= launches * kBytesPerLaunch;
 }
 

@@ -62,7 +62,8 @@ bool runs(Device& device, const Layer& layer, const std::vector<TensorType>& inp
 bool is_offered(Device& device, const Graph& graph, const Node& node, cudnnAlgorithm algorithm) {
   const Recurrence& op = *node.as<Recurrence>();
   const bool is_standard = algorithm.algo.RNNAlgo == CUDNN_RNN_ALGO_STANDARD;
-  if (op.is_ragged && !is_standard) {
+  // For bfloat16, cuDNN takes the other names but has no other kernels.
+  if (!is_standard && (op.is_ragged || graph.types[node.inputs[0]].dtype == DType::BFloat16)) {
     return false;
   }
   const auto attempt = [&] {

@@ -7,7 +7,6 @@
 namespace {
 
 constexpr cudnnStatus_t kBad = CUDNN_STATUS_BAD_PARAM;
-constexpr size_t kWorkspaceBytes = 4096;
 
 double log_sum(double a, double b) {
   return a == -INFINITY   ? b
@@ -64,13 +63,6 @@ double sample_loss(Table& rows, const int* labels, int count) {
 
 }  // namespace
 
-cudnnStatus_t cudnnGetCTCLossWorkspaceSize_v8(cudnnHandle_t, cudnnCTCLossAlgo_t,
-                                              cudnnCTCLossDescriptor_t, cudnnTensorDescriptor_t,
-                                              cudnnTensorDescriptor_t, size_t* bytes) {
-  *bytes = kWorkspaceBytes;
-  return CUDNN_STATUS_SUCCESS;
-}
-
 cudnnStatus_t cudnnCTCLoss_v8(cudnnHandle_t handle, cudnnCTCLossAlgo_t algorithm,
                               cudnnCTCLossDescriptor_t loss, cudnnTensorDescriptor_t x_descriptor,
                               const void* x, const int labels[], const int counts[],
@@ -93,7 +85,10 @@ cudnnStatus_t cudnnCTCLoss_v8(cudnnHandle_t handle, cudnnCTCLossAlgo_t algorithm
       expect_on_device(array, batch * sizeof(int));
     }
     ++number("ctc by " + std::to_string(algorithm));
-    submit(nullptr, use_workspace(workspace, bytes, kWorkspaceBytes));
+    size_t needed = 0;
+    EXPECT(!cudnnGetCTCLossWorkspaceSize_v8(handle, algorithm, loss, x_descriptor, dx_descriptor,
+                                            &needed));
+    submit(nullptr, use_workspace(workspace, bytes, needed));
     submit(nullptr, [=] {
       const Numbers values = logits.read();
       Numbers slopes(values.size(), NAN);

@@ -208,17 +208,12 @@ using Tensor = cudnnTensorDescriptor_t;
 
 }  // namespace
 
-// The real library works out both sizes, and only then fails to find a GPU. For bfloat16 and the
-// persistent algorithms it wants to see a recent one first, so those sizes are made up.
+// The real library works out both sizes, and only then fails to find a GPU.
 cudnnStatus_t cudnnGetRNNTempSpaceSizes(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
                                         cudnnForwardMode_t mode, Data x, size_t* work,
                                         size_t* reserve) {
   *work = *reserve = 0;
   const cudnnStatus_t status = REAL(cudnnGetRNNTempSpaceSizes)(handle, rnn, mode, x, work, reserve);
-  if (status == CUDNN_STATUS_NOT_SUPPORTED) {
-    *work = *reserve = 1000 + Layer(rnn).algorithm;
-    return CUDNN_STATUS_SUCCESS;
-  }
   return status == CUDNN_STATUS_EXECUTION_FAILED_CUDART && *reserve > 0 ? CUDNN_STATUS_SUCCESS
                                                                         : status;
 }
