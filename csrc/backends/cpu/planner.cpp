@@ -33,7 +33,10 @@ constexpr steps::NodePlanner<Planner> kNodes[] = {
 
 bool accepts(const Graph& graph, const Node& node) {
   if (node.op->algorithm_kind()) {
-    return choose_algorithm(host(), graph, node).algorithm != kPortable;
+    // Only CTC can be portable. A name that the user gave is checked here, where errors name the
+    // op.
+    return (node.algorithm.empty() && !is<ops::Ctc>(node)) ||
+           choose_algorithm(host(), graph, node).algorithm != kPortable;
   }
   if (is<ops::MaxPool>(node)) {
     return is_float(graph.types[node.inputs[0]].dtype);
@@ -46,9 +49,9 @@ bool accepts(const Graph& graph, const Node& node) {
 
 std::shared_ptr<const steps::StepPlan> Planner::compile(const Graph& graph,
                                                         steps::InputLayouts inputs,
-                                                        steps::Orders result_orders) {
+                                                        steps::Orders result_orders, bool is_body) {
   const Graph fused = passes::fuse(passes::lower(graph, {"cpu", accepts}));
-  return Planner(fused, inputs, std::move(result_orders)).build();
+  return Planner(fused, inputs, std::move(result_orders)).build(is_body);
 }
 
 Planner::Planner(const Graph& graph, steps::InputLayouts inputs, steps::Orders result_orders)

@@ -14,11 +14,12 @@ class Planner final : public steps::Planner {
   // Lowers, fuses and plans.
   static std::shared_ptr<const steps::StepPlan> compile(const Graph& graph,
                                                         steps::InputLayouts inputs,
-                                                        steps::Orders result_orders);
+                                                        steps::Orders result_orders,
+                                                        bool is_body = false);
 
   std::shared_ptr<const steps::StepPlan> plan_body(const Graph& body, steps::InputLayouts inputs,
                                                    steps::Orders result_orders) const override {
-    return compile(body, inputs, std::move(result_orders));
+    return compile(body, inputs, std::move(result_orders), true);
   }
 
   const Kernels& kernels() const { return kernels_; }

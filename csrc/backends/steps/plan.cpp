@@ -1,7 +1,5 @@
 #include "backends/steps/plan.h"
 
-#include <utility>
-
 namespace gpuops::steps {
 
 Tensors StepPlan::run(std::span<const Tensor> inputs) const {
@@ -11,8 +9,8 @@ Tensors StepPlan::run(std::span<const Tensor> inputs) const {
   Place* places = many.empty() ? few : many.data();
 
   const std::shared_ptr<Buffer> arena = arena_bytes > 0 ? device.allocate(arena_bytes) : nullptr;
-  place_constants_and_temporaries({arena ? arena->handle : nullptr, 0}, places);
   Tensors outputs = place_inputs_and_results(inputs, places);
+  place_constants_and_temporaries({arena ? arena->handle : nullptr, 0}, places);
   run_steps({places, inputs});
   return outputs;
 }
@@ -41,7 +39,7 @@ void StepPlan::place_constants_and_temporaries(Place arena, Place* places) const
     if (storage.kind == Storage::Kind::Constant) {
       places[index] = {constants->handle, storage.offset};
     } else if (storage.kind == Storage::Kind::Temporary) {
-      places[index] = arena + storage.offset;
+      places[index] = (storage.lender < 0 ? arena : places[storage.lender]) + storage.offset;
     }
   }
 }
@@ -58,35 +56,6 @@ std::vector<std::string> StepPlan::explain() const {
     lines.push_back(step.description);
   }
   return lines;
-}
-
-void StepPlan::pack_arena(int64_t alignment) {
-  // The odd number of cache lines keeps equal arrays from falling into the same cache sets.
-  const auto footprint = [=](const Storage* storage) {
-    return round_up(storage->bytes, 2 * alignment) + alignment;
-  };
-  std::vector<const Storage*> live;    // By offset.
-  for (Storage& storage : storages) {  // These are in order of their first step.
-    if (storage.kind != Storage::Kind::Temporary) {
-      continue;
-    }
-    std::erase_if(live,
-                  [&](const Storage* other) { return other->last_step < storage.first_step; });
-    const auto replaced = std::ranges::find_if(live, [&](const Storage* other) {
-      return other->last_step == storage.first_step &&
-             std::ranges::count(storage.may_replace, other - storages.data());
-    });
-    if (replaced != live.end()) {
-      storage.offset = std::exchange(*replaced, &storage)->offset;
-      continue;
-    }
-    auto next = live.begin();
-    for (; next != live.end() && storage.offset + footprint(&storage) > (*next)->offset; ++next) {
-      storage.offset = (*next)->offset + footprint(*next);
-    }
-    live.insert(next, &storage);
-    arena_bytes = std::max(arena_bytes, storage.offset + footprint(&storage));
-  }
 }
 
 }  // namespace gpuops::steps

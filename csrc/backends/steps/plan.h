@@ -72,6 +72,7 @@ struct Storage {
   std::vector<int> may_replace;
   int64_t array_bytes = 0;  // Less than `bytes` where a kernel keeps more behind the array.
   std::string format;       // For the Buffer of a result.
+  int lender = -1;          // A result in which a temporary lies, instead of in the arena.
 };
 
 using Run = std::function<void(const Frame&)>;
@@ -91,13 +92,14 @@ struct StepPlan final : Plan {
   std::vector<std::string> explain() const override;
   int64_t workspace_bytes() const override { return arena_bytes + scratch_bytes; }
 
-  // The parts of a run. `places` has one entry for each storage.
+  // The parts of a run, in order. `places` has one entry for each storage.
   Tensors place_inputs_and_results(std::span<const Tensor> inputs, Place* places) const;
   void place_constants_and_temporaries(Place arena, Place* places) const;
   void run_steps(const Frame& frame) const;
 
-  // Gives temporaries their offsets. Those that are never alive together share memory.
-  void pack_arena(int64_t alignment);
+  // Gives temporaries their offsets. Those that are never alive together share memory. With
+  // `results_lend`, they also use that of results which are written only later.
+  void pack_arena(int64_t alignment, bool results_lend);
 
   Backend& device;
   std::vector<Storage> storages;

@@ -13,7 +13,7 @@ Planner::Planner(Backend& device, const Graph& graph, InputLayouts inputs, Order
   }
 }
 
-std::shared_ptr<const StepPlan> Planner::build() {
+std::shared_ptr<const StepPlan> Planner::build(bool is_body) {
   for (const Node& node : graph_.nodes) {
     node_ = &node;
     touched_.clear();
@@ -30,7 +30,8 @@ std::shared_ptr<const StepPlan> Planner::build() {
                                                    result_orders_[index].value_or(value.order())));
   }
   // A cache line, or what GPU libraries ask of their workspaces.
-  plan_->pack_arena(&device() == &host() ? 64 : 256);
+  const bool is_host = &device() == &host();
+  plan_->pack_arena(is_host ? 64 : 256, is_host && !is_body);
   if (!constants_.empty()) {
     const Tensor all =
         Tensor::allocate(device(), Layout::row_major({DType::UInt8, {std::ssize(constants_)}}));

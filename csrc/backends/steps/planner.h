@@ -20,7 +20,8 @@ class Planner {
   Planner(Backend& device, const Graph& graph, InputLayouts inputs, Orders result_orders);
   virtual ~Planner() = default;
 
-  std::shared_ptr<const StepPlan> build();
+  // The results of a loop's body move from turn to turn, so no temporary may lie in them.
+  std::shared_ptr<const StepPlan> build(bool is_body = false);
   // Lowers and plans the body of a loop, for the same device.
   virtual std::shared_ptr<const StepPlan> plan_body(const Graph& body, InputLayouts inputs,
                                                     Orders result_orders) const = 0;

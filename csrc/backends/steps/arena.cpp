@@ -1,0 +1,90 @@
+// Decides where a plan's temporaries lie.
+#include <utility>
+
+#include "backends/steps/plan.h"
+
+namespace gpuops::steps {
+namespace {
+
+// Memory for temporaries: the arena, or a result until the step that writes it.
+struct Space {
+  // Puts the storage where one that it may replace is.
+  bool take_over(Storage& storage, const std::vector<Storage>& all) {
+    const auto replaced = std::ranges::find_if(live, [&](const Storage* other) {
+      return other->last_step == storage.first_step &&
+             std::ranges::count(storage.may_replace, other - all.data());
+    });
+    if (replaced == live.end() || storage.last_step >= end_step) {
+      return false;
+    }
+    storage.offset = std::exchange(*replaced, &storage)->offset;
+    storage.lender = result;
+    return true;
+  }
+
+  // Puts it in the first gap that is large enough.
+  bool add(Storage& storage, int64_t alignment) {
+    // The odd number of cache lines keeps equal arrays from falling into the same cache sets.
+    const auto footprint = [=](const Storage* any) {
+      return round_up(any->bytes, 2 * alignment) + alignment;
+    };
+    std::erase_if(live,
+                  [&](const Storage* other) { return other->last_step < storage.first_step; });
+    int64_t offset = 0;
+    auto next = live.begin();
+    for (; next != live.end() && offset + footprint(&storage) > (*next)->offset; ++next) {
+      offset = (*next)->offset + footprint(*next);
+    }
+    if (offset + storage.bytes > bytes || storage.last_step >= end_step) {
+      return false;
+    }
+    storage.offset = offset;
+    storage.lender = result;
+    live.insert(next, &storage);
+    return true;
+  }
+
+  int result;
+  int64_t bytes;
+  size_t end_step;
+  std::vector<const Storage*> live = {};  // By offset.
+};
+
+}  // namespace
+
+// A training step writes its new weights last, when most of its activations are gone. So the two
+// can share memory.
+void StepPlan::pack_arena(int64_t alignment, bool results_lend) {
+  constexpr int64_t kWorthLending = 256 << 10;
+  // What lives for fewer steps stays in the arena, whose memory is likelier to be in cache.
+  constexpr size_t kLongLife = 8;
+  std::vector<Space> spaces;  // The smallest first, and the arena last.
+  for (int index = 0; results_lend && index < std::ssize(storages); ++index) {
+    const Storage& storage = storages[index];
+    if (storage.kind == Storage::Kind::Result && storage.bytes >= kWorthLending) {
+      spaces.push_back({index, storage.bytes, storage.first_step});
+    }
+  }
+  std::ranges::stable_sort(spaces, {}, &Space::bytes);
+  spaces.push_back({-1, INT64_MAX, SIZE_MAX});
+
+  for (Storage& storage : storages) {  // These are in order of their first step.
+    if (storage.kind != Storage::Kind::Temporary) {
+      continue;
+    }
+    const bool may_borrow =
+        storage.bytes >= kWorthLending && storage.last_step > storage.first_step + kLongLife;
+    const auto takes_over = [&](Space& space) { return space.take_over(storage, storages); };
+    if (storage.may_replace.empty() || std::ranges::none_of(spaces, takes_over)) {
+      auto space = may_borrow ? spaces.begin() : spaces.end() - 1;
+      while (!space->add(storage, alignment)) {
+        ++space;
+      }
+    }
+    if (storage.lender < 0) {
+      arena_bytes = std::max(arena_bytes, storage.offset + round_up(storage.bytes, alignment));
+    }
+  }
+}
+
+}  // namespace gpuops::steps
