@@ -25,6 +25,11 @@ std::optional<std::string> find(const std::string& device, const std::string& pr
   return found == table.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool is_empty() {
+  std::lock_guard lock(mutex);
+  return table.empty();
+}
+
 void record(const Table& entries) {
   std::lock_guard lock(mutex);
   for (const auto& [key, algorithm] : entries) {

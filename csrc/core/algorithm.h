@@ -26,6 +26,7 @@ namespace tuning {
 using Table = std::map<std::pair<std::string, std::string>, std::string>;
 
 std::optional<std::string> find(const std::string& device, const std::string& problem);
+bool is_empty();
 void record(const Table& entries);
 Table snapshot();
 void clear();

@@ -3,8 +3,9 @@
 namespace gpuops {
 
 Choice choose_algorithm(const Backend& device, const Graph& graph, const Node& node) {
-  const auto tuned =
-      node.algorithm.empty() ? tuning::find(device.identity(), graph.describe(node)) : std::nullopt;
+  const auto tuned = node.algorithm.empty() && !tuning::is_empty()
+                         ? tuning::find(device.identity(), graph.describe(node))
+                         : std::nullopt;
   const std::string& wanted = tuned ? *tuned : node.algorithm;
   const std::string usual = device.default_algorithm(graph, node);
   const std::vector<Algorithm> candidates =

@@ -10,7 +10,11 @@ namespace {
 
 using Kind = ConvAlgorithm::Kind;
 
-// The direct kernels are always made: the others fall back on them for values that are not finite.
+struct DirectKernels {
+  std::vector<DirectSweep> sweeps;
+  std::optional<DirectFilterGradient> filter_gradient;
+};
+
 template <class T>
 class ConvKernel {
  public:
@@ -26,19 +30,11 @@ class ConvKernel {
         winograd_.emplace_back(kernels, algorithm.variant, sweep, problem_.groups, problem_.depth,
                                problem_.columns);
       }
-      if (problem_.is_filter) {
-        filter_gradient_.emplace(kernels, sweep, channels_, sizeof(T));
-      } else {
-        // Staging a small image costs less than starting on each of its borders.
-        const bool is_small = sweep.pixels() * channels_.outputs() < (1 << 15);
-        const std::vector<Sweep> parts = is_small ? std::vector<Sweep>() : unpadded_parts(sweep);
-        for (const Sweep& part : parts.empty() ? std::vector{sweep} : parts) {
-          sweeps_.emplace_back(part, channels_, taps(), sizeof(T), kernels.lanes<T>(), false);
-        }
-      }
     }
     if (algorithm.kind == Kind::PixelBlocks) {
       blocked_.emplace(kernels, problem_.forward, problem_.depth, problem_.columns);
+    } else if (algorithm.kind != Kind::Winograd) {
+      direct_ = direct();
     }
   }
 
@@ -79,7 +75,7 @@ class ConvKernel {
         frame.packed<Memory>(w, format(channels_.is_depthwise() ? name_ : "direct", {}),
                              [&] { return channels_.pack_all(weights, taps()); });
     const FloatKernels<T>& kernels = kernels_.of<T>();
-    for (const DirectSweep& sweep : sweeps_) {
+    for (const auto direct_kernels = direct(); const DirectSweep& sweep : direct_kernels->sweeps) {
       sweep.run<T>(channels_.is_depthwise() ? kernels.multiply_diagonal : kernels.multiply,
                    plain_source(kernels_, source, channels_.sources()), packed->template data<T>(),
                    {.c = result, .bias = bias});
@@ -88,11 +84,33 @@ class ConvKernel {
 
   void filter_gradient(const T* x, const T* dy, T* dw) const {
     if (winograd_.empty() || !winograd_[0].filter_gradient(x, dy, dw)) {
-      filter_gradient_->run(x, dy, dw);
+      direct()->filter_gradient->run(x, dy, dw);
     }
   }
 
  private:
+  // The other algorithms fall back on these for values that are not finite, and then make them
+  // anew.
+  std::shared_ptr<const DirectKernels> direct() const {
+    if (direct_) {
+      return direct_;
+    }
+    const auto made = std::make_shared<DirectKernels>();
+    for (const Sweep& sweep : problem_.sweeps) {
+      if (problem_.is_filter) {
+        made->filter_gradient.emplace(kernels_, sweep, channels_, sizeof(T));
+        continue;
+      }
+      // Staging a small image costs less than starting on each of its borders.
+      const bool is_small = sweep.pixels() * channels_.outputs() < (1 << 15);
+      const std::vector<Sweep> parts = is_small ? std::vector<Sweep>() : unpadded_parts(sweep);
+      for (const Sweep& part : parts.empty() ? std::vector{sweep} : parts) {
+        made->sweeps.emplace_back(part, channels_, taps(), sizeof(T), kernels_.lanes<T>(), false);
+      }
+    }
+    return made;
+  }
+
   int64_t taps() const { return problem_.forward.taps(); }
 
   // All that packed weights depend on. Winograd's hold only the taps of one sweep.
@@ -111,8 +129,7 @@ class ConvKernel {
   ConvProblem problem_;
   std::string name_;
   Channels channels_;
-  std::vector<DirectSweep> sweeps_;
-  std::optional<DirectFilterGradient> filter_gradient_;
+  std::shared_ptr<const DirectKernels> direct_;
   std::vector<Winograd<T>> winograd_;
   std::optional<BlockedDataGradient<T>> blocked_;
 };

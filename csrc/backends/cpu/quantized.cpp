@@ -139,7 +139,9 @@ struct QuantizedKernel {
     const Operand& w = inputs[Op::W];
     const int64_t outputs = w.shape[0];
     std::vector<uint8_t> zero_points(outputs);
-    const Scratch<float> multipliers(outputs);
+    constexpr int64_t kMostLanes = 16;
+    const Scratch<float> multipliers(outputs + kMostLanes);
+    std::fill_n(multipliers.data() + outputs, kMostLanes, 0.0f);
     const float x_scale = *frame.at<float>(inputs[Op::XScale]);
     const float y_scale = *frame.at<float>(inputs[Op::YScale]);
     const float* w_scales = frame.at<float>(inputs[Op::WScale]);

@@ -25,6 +25,29 @@ GPUOPS_INLINE Vector<T> logarithm(Vector<T> x) {
          xsimd::select(is_tiny, Vector<T>(64 * std::numbers::ln2_v<T>), Vector<T>(0));
 }
 
+// For floats, a rational function fitted to a relative error of 4e-7. xsimd's takes an exponential.
+template <class T>
+GPUOPS_INLINE Vector<T> error_function(Vector<T> x) {
+  if constexpr (std::is_same_v<T, float>) {
+    const Vector<T> square = x * x;
+    const auto polynomial = [&](auto... coefficients) {
+      Vector<T> sum(0);
+      ((sum = xsimd::fma(sum, square, Vector<T>(coefficients))), ...);
+      return sum;
+    };
+    const Vector<T> size = xsimd::abs(x) *
+                           polynomial(2.05008769e-06f, 0.000284883194f, 0.0037656296f,
+                                      0.0527487621f, 0.19040674f, 1.12837911f) /
+                           polynomial(3.80917409e-05f, 0.00116253889f, 0.0149692418f, 0.114109226f,
+                                      0.502076328f, 1.0f);
+    // From 3.92 on, the nearest float is 1.
+    const auto is_one = (square > Vector<T>(3.92f * 3.92f)) | (size > Vector<T>(1));
+    return xsimd::copysign(xsimd::select(is_one, Vector<T>(1), size), x);
+  } else {
+    return xsimd::erf(x);
+  }
+}
+
 // For whole exponents from 0 to 15, so that 5 ** 3 is 125 exactly.
 template <class T>
 Vector<T> small_power(Vector<T> base, Vector<T> exponent) {
@@ -106,7 +129,7 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
   if constexpr (F == Sqrt) { return xsimd::sqrt(a); }
   if constexpr (F == Sigmoid) { return sigmoid(a); }
   if constexpr (F == Tanh) { return xsimd::tanh(a); }
-  if constexpr (F == Erf) { return xsimd::erf(a); }
+  if constexpr (F == Erf) { return error_function(a); }
   if constexpr (F == Add) { return a + b; }
   if constexpr (F == Subtract) { return a - b; }
   if constexpr (F == Multiply) { return a * b; }

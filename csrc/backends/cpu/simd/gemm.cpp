@@ -20,9 +20,11 @@ struct Floats : Reader {
   struct Writer {
     explicit Writer(const Product<T>& product) : accumulate(product.accumulate) {}
 
-    template <class Access>
-    GPUOPS_INLINE void write(Access access, T* row, int64_t column, Vector<T> sum) const {
-      access.store(row + column, accumulate ? sum + access.load(row + column) : sum);
+    template <int Vectors>
+    GPUOPS_INLINE void write(T* row, const Vector<T> (&sums)[Vectors], Part last) const {
+      write_each<T>(sums, last, [&](auto access, int64_t column, Vector<T> sum) {
+        access.store(row + column, accumulate ? sum + access.load(row + column) : sum);
+      });
     }
 
     bool accumulate;

@@ -56,7 +56,7 @@ struct Product {
   bool accumulate = false;  // Floats only: adds to c.
 
   // Integers only. Each sum is scaled, rounded, shifted and saturated to a byte.
-  const float* multipliers = nullptr;
+  const float* multipliers = nullptr;  // Read in whole vectors.
   int32_t zero_point = 0;
   int32_t lowest = 0;
 

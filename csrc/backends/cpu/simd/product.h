@@ -74,15 +74,7 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
     auto* const c = product.c;
     GPUOPS_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      auto* c_row = c + offset_at(c_rows, first_row + row);
-      GPUOPS_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        if (vector + 1 < Vectors || last.count == lanes) {
-          writer.write(Whole(), c_row, vector * lanes, sums[row][vector]);
-        } else {
-          writer.write(last, c_row, vector * lanes, sums[row][vector]);
-        }
-      }
+      writer.write(c + offset_at(c_rows, first_row + row), sums[row], last);
     }
   }
 }
@@ -120,6 +112,19 @@ void multiply(const Product<T>& product) {
       multiply_panel<Arithmetic, index() + 1>(product);
     }
   });
+}
+
+// Calls `write(access, column, sum)` for each vector of a row.
+template <class T, int Vectors, class Write>
+GPUOPS_INLINE void write_each(const Vector<T> (&sums)[Vectors], Part last, Write write) {
+  GPUOPS_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    if (vector + 1 < Vectors || last.count == kLanes<T>) {
+      write(Whole(), vector * kLanes<T>, sums[vector]);
+    } else {
+      write(last, vector * kLanes<T>, sums[vector]);
+    }
+  }
 }
 
 // The usual way to read a: one element for all columns.

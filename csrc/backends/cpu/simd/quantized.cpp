@@ -6,54 +6,71 @@ namespace {
 
 using Words = Vector<int32_t>;
 
-// Stores the low byte of each of the first `count` words.
-GPUOPS_INLINE void store_bytes(uint8_t* destination, Words words, int64_t count) {
+// Stores the first `count` of up to four vectors of words as bytes, after adding `shift` and
+// saturating to uint8, and then XORed with `flip`. The narrowing instructions do the saturating.
+template <int Vectors>
+GPUOPS_INLINE void store_bytes(uint8_t* destination, const Words (&words)[Vectors], int16_t shift,
+                               uint8_t flip, int64_t count) {
+  const auto at = [&](int index) { return words[index < Vectors ? index : 0]; };
 #if XSIMD_WITH_AVX512BW
-  if (count == kLanes<int32_t>) {
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(destination), _mm512_cvtepi32_epi8(words));
-  } else {
-    _mm_mask_storeu_epi8(destination, static_cast<__mmask16>((1u << count) - 1),
-                         _mm512_cvtepi32_epi8(words));
-  }
+  const auto halves = [&](int index) {
+    return _mm512_adds_epi16(_mm512_packs_epi32(at(index), at(index + 1)),
+                             _mm512_set1_epi16(shift));
+  };
+  const Vector<uint8_t> bytes = _mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
+      _mm512_packus_epi16(halves(0), halves(Vectors > 2 ? 2 : 0)));
+  _mm512_mask_storeu_epi8(destination, ~uint64_t{0} >> (64 - count), bytes ^ Vector<uint8_t>(flip));
 #else
 #if XSIMD_WITH_NEON64
-  const int16x4_t halves = vmovn_s32(words);
-  const int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
+  const auto narrowed = [&](int index) {
+    return vqmovun_s16(
+        vqaddq_s16(vqmovn_high_s32(vqmovn_s32(at(index)), at(index + 1)), vdupq_n_s16(shift)));
+  };
+  Vector<uint8_t> bytes = vcombine_u8(narrowed(0), narrowed(2));
+#elif XSIMD_WITH_AVX2
+  const auto halves = [&](int index) {
+    return _mm256_adds_epi16(_mm256_packs_epi32(at(index), at(index + 1)),
+                             _mm256_set1_epi16(shift));
+  };
+  Vector<uint8_t> bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(halves(0), halves(2)),
+                                                      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 #else
-  const Words low = words & Words(0xff);
-#if XSIMD_WITH_AVX2
-  const __m128i halves =
-      _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
-#else
-  const __m128i halves = _mm_packs_epi32(low, low);
+  const auto halves = [&](int index) {
+    return _mm_adds_epi16(_mm_packs_epi32(at(index), at(index + 1)), _mm_set1_epi16(shift));
+  };
+  Vector<uint8_t> bytes = _mm_packus_epi16(halves(0), halves(2));
 #endif
-  const __m128i bytes = _mm_packus_epi16(halves, halves);
-#endif
-  std::memcpy(destination, &bytes, static_cast<size_t>(count));
+  bytes ^= Vector<uint8_t>(flip);
+  // With a constant size, the copy is a store or two.
+  constexpr int64_t kWhole = Vectors * kLanes<int32_t>;
+  count == kWhole ? std::memcpy(destination, &bytes, kWhole)
+                  : std::memcpy(destination, &bytes, static_cast<size_t>(count));
 #endif
 }
 
 struct Requantize {
   explicit Requantize(const Product<int32_t>& product)
       : multipliers(product.multipliers),
-        zero_point(product.zero_point),
-        lowest(static_cast<float>(product.lowest - product.zero_point)) {}
+        shift(static_cast<int16_t>(product.zero_point - product.lowest)),
+        flip(static_cast<uint8_t>(product.lowest)) {}
 
-  template <class Access>
-  GPUOPS_INLINE void write(Access access, uint8_t* row, int64_t column, Words sum) const {
-    const Vector<float> real = xsimd::batch_cast<float>(sum) * access.load(multipliers + column);
-    const Vector<float> low(lowest);
-    const Words rounded = xsimd::nearbyint_as_int(xsimd::min(xsimd::max(real, low), low + 255.0f));
-    if constexpr (std::is_same_v<Access, Whole>) {
-      store_bytes(row + column, rounded + zero_point, kLanes<int32_t>);
-    } else {
-      store_bytes(row + column, rounded + zero_point, access.count);
+  template <int Vectors>
+  GPUOPS_INLINE void write(uint8_t* row, const Words (&sums)[Vectors], Part last) const {
+    Words rounded[Vectors];
+    GPUOPS_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const Vector<float> real =
+          xsimd::batch_cast<float>(sums[vector]) * load(multipliers + vector * kLanes<float>);
+      // Whatever int32 cannot hold would become its lowest value, which is right only on one side.
+      rounded[vector] = xsimd::nearbyint_as_int(xsimd::min(real, Vector<float>(256)));
     }
+    store_bytes(row, rounded, shift, flip, (Vectors - 1) * kLanes<int32_t> + last.count);
   }
 
   const float* multipliers;
-  int32_t zero_point;
-  float lowest;
+  int16_t shift;
+  uint8_t flip;
 };
 
 // Each column has one unsigned byte of a, which becomes the low half of its word.
