@@ -92,6 +92,37 @@ def test_executables_do_not_pile_up():
     assert live_after(range(1, 1100)) == live_after(range(1100, 1300))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ((2, 32766), (32766, 3)),
+        ((2, 32767), (32767, 3)),
+        ((2, 3, 70_001), (2, 70_001, 2)),
+        ((40_000, 2), (2, 3)),  # Only a gradient is deep.
+    ],
+)
+def test_deep_products_and_their_gradients(rng, a, b, dtype):
+    def with_gradients(a, b):
+        return go.matmul(a, b), *go.grad(lambda a, b: go.sum(go.matmul(a, b)), (0, 1))(a, b)
+
+    a, b = (rng.integers(-1, 2, shape).astype(np.float32) for shape in (a, b))
+    ones = np.ones_like(a @ b)
+    expected = [a @ b, ones @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ ones]
+    results = go.compile(with_gradients)(on_gpu(a, dtype), on_gpu(b, dtype))
+    assert_same(list(results), [each.astype(dtype) for each in expected])
+
+
+def test_arrays_of_4_gib_stay_out_of_mps():
+    def spread(size):
+        return go.broadcast_to(on_gpu([1]), (2, size // 2))
+
+    assert "MPSGraph" in plan_of(go.exp, spread(2**30 - 2))[0]
+    assert "in one pass" in plan_of(go.exp, spread(2**30))[0]
+    with pytest.raises(go.UnsupportedError, match=r"fewer than 2\^30 elements"):
+        plan_of(go.matmul, on_gpu(np.ones((2, 2))), spread(2**30))
+
+
 def test_long_products_are_refused_before_macos_14_4():
     program = """
 import numpy as np, gpuops as go

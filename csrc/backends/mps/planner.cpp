@@ -6,6 +6,7 @@
 #include "backends/steps/stages.h"
 #include "core/dispatch.h"
 #include "ops/ctc.h"
+#include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
@@ -51,7 +52,7 @@ bool accepts(const Context& context, const Graph& graph, const Node& node) {
   if (is<ops::Matmul>(node) && !runs_in_graph(context.settings, graph, node)) {
     fail(ErrorKind::Unsupported, "mps cannot run ", graph.describe(node),
          fits_in_mps(graph, node) ? ": a side over 32768 needs macOS 14.4"
-                                  : ": each array must have fewer than 2^31 elements");
+                                  : ": each array must have fewer than 2^30 elements");
   }
   return runs_in_graph(context.settings, graph, node) || passes::is_fusable(node) ||
          is<GatherGradient>(node) || steps::find_planner(kShaders, node) ||
@@ -67,12 +68,25 @@ Array as_gather_gradient(const Arrays& inputs, int axis, const TensorType& resul
   return ops::reshape(apply_op(GatherGradient(), operands, around), shape);
 }
 
+Array as_two_products(const Array& a, const Array& b) {
+  const auto part = [&](int64_t first, int64_t count) {
+    return ops::matmul(ops::slice(a, a.rank() - 1, first, count),
+                       ops::slice(b, b.rank() - 2, first, count));
+  };
+  const int64_t half = a.shape(-1) / 2;
+  const Array front = part(0, half);
+  return ops::binary(Function::Add, front, part(half, a.shape(-1) - half));
+}
+
 std::optional<Arrays> rewrite(const Settings& settings, const Graph& graph, const Node& node,
                               const Arrays& inputs) {
   const TensorType& result = graph.types[node.outputs[0]];
   if (const auto* op = node.as<ops::Scatter>();
       op && settings.take_gradient == TakeGradient::GatherGradient && fits_in_mps(graph, node)) {
     return Arrays{as_gather_gradient(inputs, op->axis, result)};
+  }
+  if (is_too_deep(graph, node)) {
+    return Arrays{as_two_products(inputs[0], inputs[1])};
   }
   // The direct shader always adds a bias.
   if (is<ops::Conv>(node) && inputs.size() == 2 && !runs_in_graph(settings, graph, node)) {

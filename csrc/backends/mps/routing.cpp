@@ -13,13 +13,14 @@ namespace gpuops::mps {
 namespace {
 
 // MPS aborts the process beyond these two.
-constexpr int64_t kMostElements = INT32_MAX;
+constexpr int64_t kMostBytes = UINT32_MAX;
 constexpr int kHighestReductionRank = 4;
 // Beyond the others it is silently wrong. Kernels fail from 256 cells along an axis, and sooner in
 // large batches, hence the margin.
 constexpr int64_t kLongestImageAxis = 65535;
 constexpr int64_t kLongestKernelAxis = 64;
 constexpr int64_t kLongestShortProduct = 32768;
+constexpr int64_t kDeepestProduct = 32766;
 
 template <class Test>
 bool all_arrays(const Graph& graph, const Node& node, Test&& test) {
@@ -100,8 +101,14 @@ TakeGradient take_gradient_from_environment() {
 
 bool fits_in_mps(const Graph& graph, const Node& node) {
   return all_arrays(graph, node, [](const TensorType& type) {
-    return type.size() > 0 && type.size() <= kMostElements;
+    // Narrower types pass through float32.
+    const int64_t element = std::max<int64_t>(size_of(type.dtype), sizeof(float));
+    return type.size() > 0 && type.size() <= kMostBytes / element;
   });
+}
+
+bool is_too_deep(const Graph& graph, const Node& node) {
+  return node.as<ops::Matmul>() && graph.types[node.inputs[0]].shape.back() > kDeepestProduct;
 }
 
 bool runs_in_graph(const Settings& settings, const Graph& graph, const Node& node) {

@@ -20,6 +20,8 @@ TakeGradient take_gradient_from_environment();
 
 // Whether MPS can hold each of the node's arrays.
 bool fits_in_mps(const Graph& graph, const Node& node);
+// Whether it is a matrix product in which M1 and M2 would add memory from beyond the operands.
+bool is_too_deep(const Graph& graph, const Node& node);
 bool runs_in_graph(const Settings& settings, const Graph& graph, const Node& node);
 
 // A reduction over as few axes as it can be written with.

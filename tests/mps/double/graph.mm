@@ -11,6 +11,7 @@ MPSGraphTensor* test_double::make_tensor(MPSDataType type, const Shape& shape,
                                          Compute compute) {
   check(!shape.empty() && std::ranges::min(shape) > 0 && volume(shape) < 1L << 31,
         "a tensor must have an axis, and from 1 to 2^31 - 1 elements");
+  check(volume(shape) * (type & 0xff) / 8 < 1L << 32, "a tensor of 4 GiB aborts the process");
   MPSGraphTensor* tensor = [MPSGraphTensor new];
   tensor.dataType = type;
   tensor->_sizes = shape;
@@ -162,6 +163,7 @@ BINARY(logicalOR, Bool, Bool, a || b)
             std::equal(shape.begin(), shape.end() - 2, b->_sizes.begin()) &&
             shape.back() == b->_sizes.end()[-2],
         "the matrices of a product must fit");
+  check(shape.back() < 32767, "a product this deep reads past its operands on M1 and M2");
   shape.back() = b->_sizes.back();
   return make_tensor(a.dataType, shape, {a, b},
                      [](const Arguments& in) { return matrix_product(*in[0], *in[1]); });
