@@ -24,7 +24,8 @@ FRAMEWORKS = [
     ("MetalPerformanceShadersGraph", "MetalPerformanceShadersGraph", "raw"),
 ]
 FOUNDATION = re.compile(
-    r"NS(Mutable)?(Array|Dictionary)|NS(Coder|Error|KeyedUnarchiver|Number|ProcessInfo|String|Value)"
+    r"NS(Mutable)?(Array|Dictionary)"
+    r"|NS(Coder|Error|Exception|KeyedUnarchiver|Number|ProcessInfo|String|Value)"
 )
 FUNCTIONS = {
     "MTLCreateSystemDefaultDevice": "__attribute__((ns_returns_retained)) id<MTLDevice>",

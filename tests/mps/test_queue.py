@@ -97,6 +97,14 @@ def test_a_failed_command_buffer_is_a_device_error(turn):
     assert go.pad(go.relu(on_gpu([-1, 2])), 1).tolist() == [0, 0, 2, 0]
 
 
+def test_a_failed_compilation_is_a_device_error():
+    x, negate = on_gpu([1, 2]), go.compile(lambda x: -go.relu(x))
+    count("compilations to fail", 1)
+    with pytest.raises(go.DeviceError, match=r"could not compile.*the double was told to fail"):
+        negate(x)
+    assert negate(x).tolist() == [-1, -2]
+
+
 def test_running_out_of_memory():
     with pytest.raises(MemoryError):
         go.broadcast_to(on_gpu([1]), (2**15, 2**16 - 1)) * 2

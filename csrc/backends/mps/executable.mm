@@ -79,12 +79,22 @@ MPSGraphExecutable* compile(id<MTLDevice> device, MPSGraph* graph, const Ports& 
   MPSGraphCompilationDescriptor* descriptor = [MPSGraphCompilationDescriptor new];
   // The default level may move work to the CPU, or to the Neural Engine and its float16.
   descriptor.optimizationLevel = MPSGraphOptimizationLevel0;
-  return made([graph compileWithDevice:[MPSGraphDevice deviceWithMTLDevice:device]
-                                  feeds:feeds
-                          targetTensors:targets
-                       targetOperations:nil
-                  compilationDescriptor:descriptor],
-              "an executable");
+  // By default the call need not wait for the compiler, whose errors go only to a handler.
+  descriptor.waitForCompilationCompletion = YES;
+  const auto errors = std::make_shared<FirstError>();
+  descriptor.compilationCompletionHandler = ^(MPSGraphExecutable*, NSError* error) {
+    errors->note(error);
+  };
+  MPSGraphExecutable* executable =
+      [graph compileWithDevice:[MPSGraphDevice deviceWithMTLDevice:device]
+                          feeds:feeds
+                  targetTensors:targets
+               targetOperations:nil
+          compilationDescriptor:descriptor];
+  if (const std::optional<std::string> reason = errors->reason()) {
+    fail(ErrorKind::Device, "MPSGraph could not compile a graph: ", *reason);
+  }
+  return made(executable, "an executable");
 }
 
 // The arrays behind the inputs or the results in one run. One that starts inside its buffer has a
@@ -160,11 +170,11 @@ class Executable {
     const Binding inputs(device_, inputs_, frame, Access::Read);
     const Binding outputs(device_, outputs_, frame, Access::Write);
     queue_.encode([&](Batch& batch) {
-      const std::function<void(NSError*)> handle_error = batch.error_handler();
+      const std::shared_ptr<FirstError> errors = batch.errors();
       MPSGraphExecutableExecutionDescriptor* descriptor =
           [MPSGraphExecutableExecutionDescriptor new];
       descriptor.completionHandler = ^(NSArray<MPSGraphTensorData*>*, NSError* error) {
-        handle_error(error);
+        errors->note(error);
       };
       inputs.copy_stand_ins(batch);
       [executable_ encodeToCommandBuffer:batch.commands()

@@ -5,6 +5,8 @@
 
 #include <exception>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 
 #include "core/dims.h"
@@ -12,6 +14,13 @@
 #include "core/error.h"
 
 namespace gpuops::mps {
+
+inline std::exception_ptr as_device_error(NSException* exception) {
+  NSString* reason = exception.reason;
+  return std::make_exception_ptr(
+      Error(ErrorKind::Device,
+            text("Metal raised an exception: ", reason ? reason.UTF8String : "it has no reason")));
+}
 
 // Every way into Objective-C goes through this, since Python's threads have no autorelease pool. An
 // exception must not leave the pool's block, which would then never be drained.
@@ -21,8 +30,10 @@ void with_pool(Function&& function) {
   @autoreleasepool {
     try {
       function();
-    } catch (...) {
+    } catch (const std::exception&) {
       error = std::current_exception();
+    } catch (NSException* exception) {
+      error = as_device_error(exception);
     }
   }
   if (error) {
@@ -44,6 +55,26 @@ std::shared_ptr<const Object> share(Arguments&&... arguments) {
 inline std::string reason_of(NSError* error) {
   return error ? error.localizedDescription.UTF8String : "no reason was given";
 }
+
+// The first error that MPS has passed to a handler, which it may call on any thread.
+class FirstError {
+ public:
+  void note(NSError* error) {
+    std::lock_guard lock(mutex_);
+    if (error && !reason_) {
+      with_pool([&] { reason_ = reason_of(error); });
+    }
+  }
+
+  std::optional<std::string> reason() const {
+    std::lock_guard lock(mutex_);
+    return reason_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::optional<std::string> reason_;
+};
 
 // Metal and MPS answer with nil when they cannot make an object.
 template <class Object>

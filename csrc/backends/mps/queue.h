@@ -46,16 +46,11 @@ class Batch {
   // The offsets are multiples of 4, and up to 3 more bytes are copied.
   void copy(id<MTLBuffer> from, int64_t from_offset, id<MTLBuffer> to, int64_t to_offset,
             int64_t bytes);
-  // Takes the errors of the command buffers that MPS commits by itself. Any thread may call it.
-  std::function<void(NSError*)> error_handler() const;
+  // For the errors of the command buffers that MPS commits by itself.
+  std::shared_ptr<FirstError> errors() const { return errors_; }
 
  private:
   friend class Queue;
-
-  struct Failure {
-    std::mutex mutex;
-    std::optional<std::string> reason;
-  };
 
   void note_root();
   void commit();
@@ -70,7 +65,7 @@ class Batch {
   id<MTLComputeCommandEncoder> encoder_ = nil;
   std::vector<id<MTLCommandBuffer>> roots_;  // Those that have lain behind `commands_`.
   std::vector<id> kept_;
-  std::shared_ptr<Failure> failure_ = std::make_shared<Failure>();
+  const std::shared_ptr<FirstError> errors_ = std::make_shared<FirstError>();
 };
 
 // When a batch fails, nobody can tell which arrays it has spoilt. So a new era begins, in which any

@@ -65,15 +65,6 @@ void Batch::copy(id<MTLBuffer> from, int64_t from_offset, id<MTLBuffer> to, int6
   [blit endEncoding];
 }
 
-std::function<void(NSError*)> Batch::error_handler() const {
-  return [failure = failure_](NSError* error) {
-    std::lock_guard lock(failure->mutex);
-    if (error && !failure->reason) {
-      with_pool([&] { failure->reason = reason_of(error); });
-    }
-  };
-}
-
 void Batch::note_root() {
   if (roots_.empty() || roots_.back() != commands_.rootCommandBuffer) {
     roots_.push_back(commands_.rootCommandBuffer);
@@ -97,8 +88,7 @@ std::optional<std::string> Batch::finish() const {
       reason = reason_of(root.error);
     }
   }
-  std::lock_guard lock(failure_->mutex);
-  return reason ? reason : failure_->reason;
+  return reason ? reason : errors_->reason();
 }
 
 Queue::Queue(id<MTLDevice> device)

@@ -160,6 +160,7 @@ void check_unshared(NSArray<MPSGraphTensorData*>* inputs, NSArray<MPSGraphTensor
                    compilationDescriptor:(MPSGraphCompilationDescriptor*)descriptor {
   check(descriptor.optimizationLevel == MPSGraphOptimizationLevel0,
         "level 1 may move work to the CPU or the Neural Engine");
+  check(descriptor.waitForCompilationCompletion, "an executable may be used before it is compiled");
   count("graphs compiled");
   MPSGraphExecutable* executable = [MPSGraphExecutable new];
   executable.feedTensors = keys_of(feeds);
@@ -175,6 +176,14 @@ void check_unshared(NSArray<MPSGraphTensorData*>* inputs, NSArray<MPSGraphTensor
     [reversed addObject:targets[index]];
   }
   executable.targetTensors = reversed;
+  NSError* error = nil;
+  if (count("compilations to fail", 0) > 0) {
+    count("compilations to fail", -1);
+    error = make_error("the double was told to fail");
+  }
+  if (descriptor.compilationCompletionHandler) {
+    descriptor.compilationCompletionHandler(executable, error);
+  }
   return executable;
 }
 @end

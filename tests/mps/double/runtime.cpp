@@ -241,7 +241,8 @@ void objc_autoreleasePoolPop(size_t mark) {
   test_double::count("open pools", -1);
 }
 
-// Only C++ exceptions are thrown here.
+// Only C++ exceptions are thrown here. A clause for an Objective-C class cannot be matched, so it
+// must come after the one that takes them.
 using Personality = _Unwind_Reason_Code(int, _Unwind_Action, uint64_t, _Unwind_Exception*,
                                         _Unwind_Context*);
 Personality __gxx_personality_v0;
