@@ -12,6 +12,8 @@ namespace gpuops::cpu {
 namespace {
 
 constexpr int64_t kTileSize = 1024;
+constexpr int64_t kChainedTileSize = 4096;
+constexpr int64_t kBytesAhead = 4096;
 
 int first_reduced_array(const TileProgram& program, size_t input_count) {
   for (size_t index = 0; index < program.outputs.size(); ++index) {
@@ -43,7 +45,27 @@ Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arr
       return tiling;
     }
   }
+  // A chain keeps only a block of most values, which leaves the cache room for longer tiles.
+  if (!program.instructions.empty() &&
+      program.instructions[0].chain_length == program.instructions.size()) {
+    Tiling tiling = tile(kChainedTileSize);
+    size_t buffers = 0;
+    for (size_t array = 0; array < arrays.size(); ++array) {
+      const bool is_input = array + program.outputs.size() < arrays.size();
+      const bool is_repeated =
+          is_input && tiling.walk(array + 1).row == 0 && program.is_chained[array];
+      buffers += !tiling.is_dense(array + 1) && !is_repeated;
+    }
+    if (buffers <= 2) {
+      return tiling;
+    }
+  }
   return tile(kTileSize);
+}
+
+// How often a row is repeated for Reach::Row.
+int64_t rows_for_chain(int64_t columns) {
+  return 1 + ceil_div(kChainBlock, columns);
 }
 
 Number identity_of(Reduction reduction, DType dtype) {
@@ -64,7 +86,7 @@ class Loop::Worker {
         scratch_(loop.buffer_bytes_ + std::ssize(loop.homes_) * int64_t{sizeof(Slot)}),
         slots_(reinterpret_cast<Slot*>(scratch_.data() + loop.buffer_bytes_)) {
     for (size_t slot = 0; slot < loop.homes_.size(); ++slot) {
-      slots_[slot] = {scratch_.data() + loop.homes_[slot].buffer};
+      slots_[slot] = {scratch_.data() + std::max<int64_t>(loop.homes_[slot].buffer, 0)};
     }
   }
 
@@ -117,12 +139,12 @@ class Loop::Worker {
     Lookahead lookahead;
     for (size_t array : loop_.streams_) {
       const int64_t bytes = count * element_bytes(array);
-      lookahead.add(address(array, tile) + 2 * bytes, bytes,
+      lookahead.add(address(array, tile) + kBytesAhead, bytes,
                     count / (16 * loop_.kernels_.lanes<float>()));
     }
     for (std::span rest(loop_.program_.instructions); !rest.empty();) {
       const size_t length = std::max<size_t>(rest[0].chain_length, 1);
-      execute(rest.first(length), count, lookahead);
+      execute(rest.first(length), count, tile.columns, lookahead);
       rest = rest.subspan(length);
     }
     for (size_t index = 0; index < loop_.program_.outputs.size(); ++index) {
@@ -134,36 +156,45 @@ class Loop::Worker {
     }
   }
 
-  void execute(std::span<const TileProgram::Instruction> run, int64_t count,
+  void execute(std::span<const TileProgram::Instruction> run, int64_t count, int64_t columns,
                Lookahead& lookahead) const {
     Link links[TileProgram::kLongestChain];
     for (size_t step = 0; step < run.size(); ++step) {
       Link& link = links[step];
       link.function = run[step].function;
       link.carried = run[step].carried;
-      link.result = run[step].is_stored ? slots_[run[step].result].data : nullptr;
+      link.result = run[step].is_stored ? array_of(run[step].result) : Link::Array{};
       for (size_t index = 0; index < run[step].arguments.size(); ++index) {
-        const int slot = run[step].arguments[index];
-        link.arguments[index] = {slots_[slot].data, loop_.homes_[slot].mask};
+        link.arguments[index] = array_of(run[step].arguments[index]);
       }
     }
     if (run.size() > 1) {
-      loop_.kernels_.chain[lane_index(loop_.program_.slots[run[0].result])](links, std::ssize(run),
-                                                                            count, lookahead);
+      loop_.kernels_.chain[lane_index(loop_.program_.slots[run[0].result])](
+          links, std::ssize(run), count, columns, lookahead);
       return;
     }
     lookahead.advance();
     if (run[0].map) {
-      run[0].map(links[0].arguments, links[0].result, count);
+      MapArgument arguments[3];
+      for (size_t index = 0; index < run[0].arguments.size(); ++index) {
+        const auto [data, reach] = links[0].arguments[index];
+        arguments[index] = {data, reach == Reach::Block ? 0 : -1};
+      }
+      run[0].map(arguments, links[0].result.data, count);
     } else {
-      run[0].convert(links[0].arguments[0].data, links[0].result, count);
+      run[0].convert(links[0].arguments[0].data, links[0].result.data, count);
     }
   }
 
+  Link::Array array_of(int slot) const { return {slots_[slot].data, loop_.homes_[slot].reach}; }
+
   void gather(size_t array, const Tiling::Tile& tile) {
     Slot& slot = slots_[array];
-    const bool is_uniform = loop_.homes_[array].mask == 0;
-    const Slot wanted{slot.data, address(array, tile), is_uniform ? 1 : tile.rows,
+    const Reach reach = loop_.homes_[array].reach;
+    const bool is_uniform = reach == Reach::Block;
+    const int64_t rows =
+        reach == Reach::Row ? std::min(rows_for_chain(tile.columns), tile.rows) : tile.rows;
+    const Slot wanted{slot.data, address(array, tile), is_uniform ? 1 : rows,
                       is_uniform ? std::min(kChainBlock, tile.rows * tile.columns) : tile.columns};
     if (wanted.source != slot.source || wanted.rows > slot.rows ||
         (is_uniform ? wanted.columns > slot.columns : wanted.columns != slot.columns)) {
@@ -239,12 +270,16 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
                      std::clamp<int64_t>(reduced_tiles_ * kept_tiles_ / kEnoughTasks, fewest, 256));
 }
 
-int64_t Loop::add_buffer() {
+int64_t Loop::add_buffer(Reach reach) {
   int64_t widest = 1;
   for (DType dtype : program_.slots) {
     widest = std::max(widest, size_of(dtype));
   }
-  const int64_t elements = tiling_.tile_rows() * tiling_.tile_columns();
+  const int64_t columns = tiling_.tile_columns();
+  const int64_t tile = tiling_.tile_rows() * columns;
+  const int64_t elements = std::min(tile, reach == Reach::Block ? kChainBlock
+                                          : reach == Reach::Row ? kChainBlock + 2 * columns
+                                                                : tile);
   // The extra lines keep buffers from looking alike to the store-forwarding logic.
   return std::exchange(buffer_bytes_, buffer_bytes_ + round_up(elements * widest, 64) + 192);
 }
@@ -273,25 +308,30 @@ void Loop::assign_homes() {
   for (size_t slot = 0; slot < input_count_; ++slot) {
     const Tiling::Walk& walk = tiling_.walk(slot + 1);
     const bool is_uniform = walk.column == 0 && (walk.row == 0 || tiling_.tile_rows() == 1);
-    homes_[slot] = tiling_.is_dense(slot + 1)
-                       ? Home{static_cast<int>(slot)}
-                       : Home{-1, add_buffer(), is_uniform && !needs_whole_tile[slot] ? 0 : -1};
+    const Reach reach = is_uniform && !needs_whole_tile[slot]        ? Reach::Block
+                        : walk.row == 0 && program_.is_chained[slot] ? Reach::Row
+                                                                     : Reach::Tile;
+    homes_[slot] = tiling_.is_dense(slot + 1) ? Home{static_cast<int>(slot)}
+                                              : Home{-1, add_buffer(reach), reach};
   }
 
-  std::vector<int64_t> spare;
+  std::vector<int64_t> spares[2];  // Of blocks, and of tiles.
   for (size_t step = 0; step < program_.instructions.size(); ++step) {
     const TileProgram::Instruction& instruction = program_.instructions[step];
-    if (Home& home = homes_[instruction.result]; home.array < 0) {
+    if (Home& home = homes_[instruction.result]; home.array < 0 && instruction.is_stored) {
+      home.reach = program_.is_chained[instruction.result] ? Reach::Block : Reach::Tile;
+      std::vector<int64_t>& spare = spares[home.reach == Reach::Tile];
       if (spare.empty()) {
-        spare.push_back(add_buffer());
+        spare.push_back(add_buffer(home.reach));
       }
       home.buffer = spare.back();
       spare.pop_back();
     }
     for (int slot : std::set(instruction.arguments.begin(), instruction.arguments.end())) {
-      if (last_use_[slot] == step && slot >= static_cast<int>(input_count_) &&
-          homes_[slot].array < 0) {
-        spare.push_back(homes_[slot].buffer);
+      const bool has_buffer = slot >= static_cast<int>(input_count_) && homes_[slot].array < 0 &&
+                              homes_[slot].buffer >= 0;
+      if (has_buffer && last_use_[slot] == step) {
+        spares[homes_[slot].reach == Reach::Tile].push_back(homes_[slot].buffer);
       }
     }
   }

@@ -29,14 +29,14 @@ class Loop {
   // Where a slot's tile is: in an array, if that is dense there, or else in a buffer.
   struct Home {
     int array = -1;
-    int64_t buffer = 0;  // In bytes.
-    int64_t mask = -1;   // See MapArgument.
+    int64_t buffer = -1;  // In bytes. A value that stays in registers has none.
+    Reach reach = Reach::Tile;
   };
 
   class Worker;
 
   void assign_homes();
-  int64_t add_buffer();
+  int64_t add_buffer(Reach reach = Reach::Tile);
 
   const Kernels& kernels_;
   TileProgram program_;

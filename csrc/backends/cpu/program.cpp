@@ -26,6 +26,7 @@ class Compiler {
       program_.outputs.push_back({slot, value.reduction});
     }
     form_chains();
+    find_chained_slots();
   }
 
  private:
@@ -63,6 +64,27 @@ class Compiler {
           before.is_stored = uses[before.result] > 1;
         }
       }
+    }
+  }
+
+  void find_chained_slots() {
+    std::vector<bool>& is_chained = program_.is_chained;
+    is_chained.assign(program_.slots.size(), true);
+    std::vector<const TileProgram::Instruction*> made_by(is_chained.size());
+    for (std::span rest(program_.instructions); !rest.empty();) {
+      const std::span run = rest.first(std::max<size_t>(rest[0].chain_length, 1));
+      for (const TileProgram::Instruction& instruction : run) {
+        for (int slot : instruction.arguments) {
+          is_chained[slot] =
+              is_chained[slot] && run.size() > 1 && (!made_by[slot] || made_by[slot] == run.data());
+        }
+        made_by[instruction.result] = run.data();
+        is_chained[instruction.result] = run.size() > 1;
+      }
+      rest = rest.subspan(run.size());
+    }
+    for (const TileProgram::Output& output : program_.outputs) {
+      is_chained[output.slot] = false;
     }
   }
 

@@ -39,6 +39,8 @@ struct TileProgram {
   std::vector<Instruction> instructions;
   // One for each of the body's. A reduction's slot has the type in which it is computed.
   std::vector<Output> outputs;
+  // By slot: whether one chain is all that uses it, or for an input, whether only chains do.
+  std::vector<bool> is_chained;
   double cost = 0;  // Vector instructions for each vector of elements.
 };
 

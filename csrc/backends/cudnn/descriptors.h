@@ -1,6 +1,8 @@
 // What all of cuDNN's calls have in common: types, tensors and the kind of arithmetic.
 #pragma once
 
+#include <vector>
+
 #include "backends/cudnn/context.h"
 
 namespace gpuops::cudnn {

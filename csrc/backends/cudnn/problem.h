@@ -1,6 +1,8 @@
 // A convolution as cuDNN takes it.
 #pragma once
 
+#include <functional>
+
 #include "backends/cudnn/descriptors.h"
 #include "ops/conv.h"
 

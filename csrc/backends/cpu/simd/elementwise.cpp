@@ -161,14 +161,21 @@ void map(const MapArgument* arguments, void* result, int64_t count) {
   });
 }
 
+// Where a block starts, by Reach.
+struct Starts {
+  template <class T>
+  GPUOPS_INLINE T* in(Link::Array array) const {
+    return static_cast<T*>(array.data) + by_reach[static_cast<int>(array.reach)];
+  }
+
+  int64_t by_reach[3];
+};
+
 template <Function F, int Carried, int Vectors, class T, class Access>
-GPUOPS_INLINE void run_link(const Link& link, int64_t start, Access access,
+GPUOPS_INLINE void run_link(const Link& link, const Starts& start, Access access,
                             Vector<T> (&carry)[Vectors]) {
   if constexpr (is_chainable(F) && Carried < arity(F)) {
-    const auto source = [&](int index) {
-      return static_cast<const T*>(link.arguments[index].data) +
-             (start & link.arguments[index].mask);
-    };
+    const auto source = [&](int index) { return start.in<T>(link.arguments[index]); };
     const T* const sources[3] = {source(0), source(arity(F) > 1 ? 1 : 0), source(arity(F) - 1)};
     GPUOPS_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
@@ -182,12 +189,12 @@ GPUOPS_INLINE void run_link(const Link& link, int64_t start, Access access,
 
 // Takes a few vectors through all links. One jump for each link is spread over all of them.
 template <int Vectors, class T, class Access>
-GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, int64_t start, Access access) {
+GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, const Starts& start,
+                              Access access) {
   Vector<T> carry[Vectors] = {};
   for (const Link* link = links; link != links + length; ++link) {
     if (link->carried < 0) {
-      const T* first =
-          static_cast<const T*>(link->arguments[0].data) + (start & link->arguments[0].mask);
+      const T* first = start.in<T>(link->arguments[0]);
       GPUOPS_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
         carry[vector] = access.load(first + vector * kLanes<T>);
@@ -201,32 +208,37 @@ GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, int64_t start, 
                                            true)) ||
                          ...));
     }(std::make_integer_sequence<int, 3 * kFunctionCount>());
-    if (T* result = static_cast<T*>(link->result)) {
+    if (link->result.data) {
+      T* result = start.in<T>(link->result);
       GPUOPS_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        access.store(result + start + vector * kLanes<T>, carry[vector]);
+        access.store(result + vector * kLanes<T>, carry[vector]);
       }
     }
   }
 }
 
 template <class T>
-void chain(const Link* links, int64_t length, int64_t count, Lookahead& lookahead) {
+void chain(const Link* links, int64_t length, int64_t count, int64_t columns,
+           Lookahead& lookahead) {
   constexpr int kMany = kRegisters / 2;
-  constexpr int kFew = 3;
+  constexpr int kFew = 4;
   static_assert(kMany * kLanes<T> <= kChainBlock);
-  int64_t start = 0;
-  for (; start + kMany * kLanes<T> <= count; start += kMany * kLanes<T>) {
-    lookahead.advance();
-    run_links<kMany, T>(links, length, start, Whole());
-  }
-  for (; start + kFew * kLanes<T> <= count; start += kFew * kLanes<T>) {
-    lookahead.advance();
-    run_links<kFew, T>(links, length, start, Whole());
-  }
-  for (; start < count; start += kLanes<T>) {
-    run_links<1, T>(links, length, start, Part{smaller(kLanes<T>, count - start)});
-  }
+  Starts starts{};
+  int64_t& start = starts.by_reach[static_cast<int>(Reach::Tile)];
+  int64_t& column = starts.by_reach[static_cast<int>(Reach::Row)];
+  const auto run = [&](auto vectors, auto access) {
+    const int64_t size = vectors() * kLanes<T>;
+    for (const int64_t step = size % columns;
+         start + size <= count || (vectors() == 1 && start < count); start += size) {
+      lookahead.advance();
+      run_links<vectors(), T>(links, length, starts, access());
+      column += step - (column + step >= columns ? columns : 0);
+    }
+  };
+  run(std::integral_constant<int, kMany>(), [] { return Whole(); });
+  run(std::integral_constant<int, kFew>(), [] { return Whole(); });
+  run(std::integral_constant<int, 1>(), [&] { return Part{smaller(kLanes<T>, count - start)}; });
 }
 
 template <Reduction R, class T>

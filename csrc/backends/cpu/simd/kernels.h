@@ -85,15 +85,28 @@ struct MapArgument {
   int64_t mask;
 };
 
-// One of a run of cheap functions, whose results pass from one to the next in registers. An
-// argument with a mask of 0 has kChainBlock equal elements.
+// A chain takes kChainBlock elements at a time through a run of cheap functions, whose results pass
+// from one to the next in registers.
+inline constexpr int64_t kChainBlock = 256;
+
+// Where a chain finds the block that starts at element `start` of a tile.
+enum class Reach : uint8_t {
+  Block,  // Always at 0: one number repeated, or a result that the block's later links need.
+  Tile,   // At `start`.
+  Row,  // At `start % columns`. One row is repeated until a block can be read from anywhere in it.
+};
+
 struct Link {
+  struct Array {
+    void* data;
+    Reach reach;
+  };
+
   Function function;
   int carried;  // Which argument is the result of the link before, or -1.
-  MapArgument arguments[3];
-  void* result;  // Null if only the next link needs it.
+  Array arguments[3];
+  Array result;  // Null if only the next link needs it.
 };
-inline constexpr int64_t kChainBlock = 256;
 
 constexpr bool is_chainable(Function function) {
   return function == Function::Divide || function == Function::Round ||
@@ -255,7 +268,7 @@ struct Kernels {
   void (*convert[kDTypeCount][kDTypeCount])(const void* from, void* to, int64_t count);
   void (*map[kLaneTypes][kFunctionCount])(const MapArgument* arguments, void* result,
                                           int64_t count);
-  void (*chain[kLaneTypes])(const Link* links, int64_t length, int64_t count,
+  void (*chain[kLaneTypes])(const Link* links, int64_t length, int64_t count, int64_t columns,
                             Lookahead&);     // Floats only.
   void (*fold[kLaneTypes][2])(const Fold&);  // By Reduction.
   FloatKernels<float> float32;
