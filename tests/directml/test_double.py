@@ -126,9 +126,37 @@ def test_hardware_comes_first_and_warp_only_when_asked_for():
         go.Device("dml")
     """
     assert run(code, DOUBLE_ADAPTERS="shsh") == "dml:0 dml:1 cpu\n-2.0\n"
-    output = run(code, DOUBLE_ADAPTERS="s")
-    assert output.startswith("cpu\n-2.0\n")
-    assert "DeviceError" in output and "no GPU supports Direct3D 12; 'dml:warp'" in output
+    for adapters in ("s", "bs"):
+        output = run(code, DOUBLE_ADAPTERS=adapters)
+        assert output.startswith("cpu\n-2.0\n")
+        assert "DeviceError" in output and "no GPU supports Direct3D 12; 'dml:warp'" in output
+
+
+@pytest.mark.parametrize(("choice", "outcome"), [("", "False True\n"), ("1", "True False\n")])
+def test_metacommands_run_only_when_asked_for_and_are_not_deterministic(choice, outcome):
+    code = f"""
+        import ctypes
+        x = go.asarray(np.ones((1, 1, 3), "f"), device="dml")
+        (timing,) = go.find_algorithms(go.conv, x, x)
+        graphs = ctypes.CDLL({LIBRARY!r}).event_count(b"graphs with metacommands")
+        print(graphs > 0, timing.algorithm.deterministic)
+    """
+    assert run(code, GPUOPS_DIRECTML_METACOMMANDS=choice) == outcome
+
+
+def test_the_oldest_directml_is_given_no_groups():
+    code = """
+        def on(device):
+            rng = np.random.default_rng(0)
+            arrays = [rng.integers(-3, 4, s, np.int8) for s in [(2, 6, 5, 6), (9, 2, 2, 2), 9]]
+            q, k, _ = arrays = [go.asarray(a, device=device) for a in arrays]
+            x, w, bias = (go.astype(a, np.float32) for a in arrays)
+            y, pull = go.vjp(lambda *args: go.conv(*args, stride=2, groups=3), x, w, bias)
+            quantized = go.quantized_conv(q, 1, 0, k, 1, 0, 1, 0, groups=3)
+            return [np.asarray(a).round().tolist() for a in (y, *pull(y), quantized)]
+        print(on("dml") == on("cpu"))
+    """
+    assert run(code, DOUBLE_FEATURE_LEVEL="5000") == "True\n"
 
 
 def test_an_old_directml_is_refused_with_the_cure():

@@ -58,6 +58,25 @@ def test_an_activation_is_not_fused_into_what_others_read(setup, rng):
     assert_as_on_the_cpu(setup, function, *args, compare=assert_close)
 
 
+@pytest.mark.parametrize("biases", [0, 1])
+def test_an_activation_reaches_cells_that_no_window_covers(setup, rng, biases):
+    def function(*args):
+        return go.sigmoid(go.conv_transpose(*args, stride=3, output_padding=2))
+
+    shapes = [(2, 3, 4, 2), (3, 2, 2, 2), (2,)][: 2 + biases]
+    args = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    assert_as_on_the_cpu(setup, function, *args, compare=assert_close)
+
+
+def test_a_product_of_views_with_gaps(setup, rng):
+    def function(x):
+        x = go.asarray(x)
+        return x[:, :3, :4] @ x[0, :4, ::2], x[0, :2] @ x[0].T
+
+    x = rng.standard_normal((2, 5, 8), np.float32)
+    assert_as_on_the_cpu(setup, function, x, compare=assert_close)
+
+
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_views_at_any_offset_and_in_any_direction(setup, rng, dtype):
     x = rng.integers(0, 100, (5, 6, 7)).astype(dtype)

@@ -41,4 +41,8 @@ namespace gpuops::directml {
 
 using Microsoft::WRL::ComPtr;
 
+// DirectML 1.8.0, which Windows 11 22H2 has, gets some convolutions with groups wrong. This feature
+// level, 5.1, is the first whose every release is free of that.
+inline constexpr auto kLevelWithRightGroups = static_cast<DML_FEATURE_LEVEL>(0x5100);
+
 }  // namespace gpuops::directml

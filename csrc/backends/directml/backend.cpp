@@ -71,12 +71,13 @@ class DirectMlBackend final : public Backend {
 
   std::vector<Algorithm> algorithms(const Graph&, const Node& node) const override {
     const AlgorithmKind kind = *node.op->algorithm_kind();
+    const bool is_deterministic = !device_.allows_metacommands();
     std::vector<Algorithm> offered;
     if (has_native_algorithm(node)) {
-      offered.push_back({kind, kNative, name()});
+      offered.push_back({kind, kNative, name(), is_deterministic});
     }
     if (kind != AlgorithmKind::ConvForward) {
-      offered.push_back({kind, kPortable, name()});
+      offered.push_back({kind, kPortable, name(), is_deterministic});
     }
     return offered;
   }
@@ -104,7 +105,7 @@ class DirectMlBackend final : public Backend {
     if (node.as<ops::RecurrentGrad>()) {
       return !is_half(graph.types[node.inputs[0]].dtype);
     }
-    return !is_portable && (node.as<ops::Scan>() || is_translatable(graph, node));
+    return !is_portable && (node.as<ops::Scan>() || is_translatable(graph, node, device_.level()));
   }
 
   const Device device_;

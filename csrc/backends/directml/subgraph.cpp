@@ -18,7 +18,7 @@ class SubgraphPlan final : public Plan {
         graph_(graph),
         arguments_(arguments),
         orders_(orders),
-        description_(translate(graph, arguments, orders, std::vector<bool>(arguments.size()))) {}
+        description_(describe(std::vector<bool>(arguments.size()))) {}
 
   const Layouts& results() const { return description_.results; }
 
@@ -59,6 +59,10 @@ class SubgraphPlan final : public Plan {
   }
 
  private:
+  GraphDescription describe(const std::vector<bool>& is_owned) const {
+    return translate(graph_, arguments_, orders_, is_owned, context_.queue.device().level());
+  }
+
   // By argument.
   std::vector<bool> constant_weights(std::span<const Tensor> arguments) const {
     std::vector<bool> is_owned(arguments.size());
@@ -94,8 +98,7 @@ class SubgraphPlan final : public Plan {
     }
     return std::static_pointer_cast<const Executable>(keeper->packed->get(key.str(), [&] {
       std::vector<Memory> copies;
-      return std::make_shared<const Executable>(context_.queue,
-                                                translate(graph_, arguments_, orders_, is_owned),
+      return std::make_shared<const Executable>(context_.queue, describe(is_owned),
                                                 bind(arguments, is_owned, true, copies));
     }));
   }

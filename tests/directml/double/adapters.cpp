@@ -1,10 +1,11 @@
-// DXCore. DOUBLE_ADAPTERS has a letter for each adapter: h for hardware, s for software.
+// DXCore. DOUBLE_ADAPTERS has a letter for each adapter: h for hardware, s for software, and b
+// for software that passes for hardware.
 #include "com.h"
 
 namespace {
 
 struct Adapter final : Object<IDXCoreAdapter> {
-  explicit Adapter(char kind) : is_hardware(kind == 'h') {}
+  explicit Adapter(char kind) : is_hardware(kind == 'h'), passes_for_hardware(kind != 's') {}
 
   std::string property(DXCoreAdapterProperty which) const {
     switch (which) {
@@ -13,7 +14,11 @@ struct Adapter final : Object<IDXCoreAdapter> {
       case DXCoreAdapterProperty::DriverVersion:
         return {4, 0, 3, 0, 2, 0, 1, 0};
       case DXCoreAdapterProperty::IsHardware:
-        return {is_hardware};
+        return {passes_for_hardware};
+      case DXCoreAdapterProperty::HardwareID: {
+        const DXCoreHardwareID ids{0x1414, is_hardware ? 1u : 0x8c};
+        return {reinterpret_cast<const char*>(&ids), sizeof ids};
+      }
       default:
         unexpected("that property");
     }
@@ -33,6 +38,7 @@ struct Adapter final : Object<IDXCoreAdapter> {
   }
 
   const bool is_hardware;
+  const bool passes_for_hardware;
 };
 
 struct AdapterList final : Object<IDXCoreAdapterList> {

@@ -14,6 +14,10 @@ std::string setting(const char* name, const char* otherwise) {
   return value ? value : otherwise;
 }
 
+int feature_level() {
+  return std::stoi(setting("FEATURE_LEVEL", "5100"), nullptr, 16);
+}
+
 bool is_planted(const char* fault) {
   static const std::string planted = setting("FAULT");
   return planted == fault;

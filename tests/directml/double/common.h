@@ -38,6 +38,8 @@ inline void rule(bool holds, const char* statement) {
 
 // From the environment variable DOUBLE_<name>.
 std::string setting(const char* name, const char* otherwise = "");
+// From DOUBLE_FEATURE_LEVEL. Whatever it is, operators take only the types of level 5.0.
+int feature_level();
 // Whether calls are to be altered on their way in, as if the caller had this fault.
 bool is_planted(const char* fault);
 // For tests to read.

@@ -127,8 +127,12 @@ struct Device final : Object<IDMLDevice1> {
 
   HRESULT CompileGraph(const DML_GRAPH_DESC* description, DML_EXECUTION_FLAGS flags, REFIID id,
                        void** result) override {
-    return flags == DML_EXECUTION_FLAG_NONE ? create<CompiledGraph>(id, result, *description)
-                                            : E_NOTIMPL;
+    if (flags == DML_EXECUTION_FLAG_NONE) {
+      count_event("graphs with metacommands");
+    } else if (flags != DML_EXECUTION_FLAG_DISABLE_META_COMMANDS) {
+      return E_NOTIMPL;
+    }
+    return create<CompiledGraph>(id, result, *description);
   }
 
   HRESULT CreateOperatorInitializer(UINT count, IDMLCompiledOperator* const* operators, REFIID id,
@@ -154,10 +158,9 @@ struct Device final : Object<IDMLDevice1> {
 
   static DML_FEATURE_DATA_FEATURE_LEVELS highest_level(
       const DML_FEATURE_QUERY_FEATURE_LEVELS& query) {
-    const int own = std::stoi(setting("FEATURE_LEVEL", "5000"), nullptr, 16);
     DML_FEATURE_LEVEL highest = DML_FEATURE_LEVEL_1_0;
     for (auto level : std::span(query.RequestedFeatureLevels, query.RequestedFeatureLevelCount)) {
-      highest = level <= own ? std::max(highest, level) : highest;
+      highest = level <= feature_level() ? std::max(highest, level) : highest;
     }
     return {highest};
   }

@@ -106,6 +106,9 @@ Kernel select(const DML_OPERATOR_DESC& description) {
 Kernel cast(const DML_OPERATOR_DESC& description) {
   Kernel kernel = tensors(description, {kAnyType, kAnyType});
   const Tensor& to = *kernel.outputs[0];
+  const Types types = 1 << kernel.inputs[0]->type | 1 << to.type;
+  rule(!(types & kFloats & ~kFloat32) || !(types & (kInt64 | kUInt64)),
+       "before DirectML 1.10, casts between 16 and 64 bits have a fault");
   const int bits = to.is(kBytes) ? 8 : to.is(kInt32 | kUInt32) ? 32 : 64;
   const double lowest = to.is(kUnsigned) ? 0 : -std::ldexp(1, bits - 1);
   const double beyond = lowest + std::ldexp(1, bits);

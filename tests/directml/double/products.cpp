@@ -28,6 +28,11 @@ void add_product(const double* from, const double* matrix, double* __restrict to
 // The sizes and strides of a GEMM operand after its transform.
 std::pair<Sizes, Sizes> transformed(const Tensor& x, DML_MATRIX_TRANSFORM transform) {
   rule(x.rank() == 4, "GEMM takes 4-D tensors");
+  UINT64 distinct_bytes = x.is(kFloat32) ? 4 : 2;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    distinct_bytes *= x.strides[axis] == 0 ? 1 : x.sizes[axis];
+  }
+  rule(x.bytes < distinct_bytes + 4, "before DirectML 1.13, GEMM has a fault with padding");
   std::pair result{x.sizes, packed_strides(x.sizes)};
   if (transform == DML_MATRIX_TRANSFORM_TRANSPOSE) {
     std::swap(result.first[2], result.first[3]);
@@ -71,6 +76,7 @@ Kernel gemm(const DML_GEMM_OPERATOR_DESC& op) {
 struct Convolution {
   void check(const Sizes& output_padding) const {
     rule(groups > 0 && w.sizes[0] % groups == 0, "GroupCount must divide the filter's first size");
+    rule(groups == 1 || feature_level() >= 0x5100, "DirectML 1.8.0 has a fault with groups");
     rule(x.rank() == w.rank() && x.sizes[1] == (is_forward ? w.sizes[1] * groups : w.sizes[0]),
          "the input must have the filter's rank and channels");
     Sizes sizes = is_forward ? window.output_sizes(x.sizes, w.sizes[0])
@@ -154,7 +160,8 @@ Kernel convolution(const DML_CONVOLUTION_OPERATOR_DESC& op) {
   conv.check_per_channel(bias, false);
   Sizes computed = y.sizes;
   std::ranges::transform(spatial(y.sizes), output_padding, computed.begin() + 2, std::minus());
-  rule(!bias || computed == y.sizes, "it is not documented whether output padding gets the bias");
+  rule(!op.FusedActivation || computed == y.sizes,
+       "it is not documented whether output padding gets the activation");
 
   const auto run = [=, activate = fused_activation(op.FusedActivation)](const Arrays& in) {
     Arrays out{conv.sums(in[0], in[1], computed)};

@@ -39,7 +39,10 @@ Value cast(const Value& x, DType dtype) {
                 constant(*x.builder, int64_t{0}, dtype));
   }
   if (is_float(dtype)) {
-    return convert(x, dtype);
+    // Before DirectML 1.10, some GPUs get casts from 64 to 16 bits wrong. What float32 rounds is
+    // too large for float16 anyway.
+    const bool takes_two_steps = x.dtype == DType::Int64 && dtype == DType::Float16;
+    return convert(takes_two_steps ? convert(x, DType::Float32) : x, dtype);
   }
   if (is_float(x.dtype)) {
     return wrap(saturate(cast(x, DType::Float32), std::max(dtype, DType::Int32)), dtype);

@@ -4,6 +4,16 @@
 namespace gpuops::directml {
 namespace {
 
+// Before DirectML 1.13, GEMM has a fault with tensors that have padding.
+Value without_gaps(const Value& x) {
+  Layout distinct = x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    distinct.shape[axis] = x.strides[axis] == 0 ? 1 : x.shape[axis];
+  }
+  const bool has_gaps = round_up(distinct.bytes(), 4) < x.source.bytes;
+  return has_gaps ? broadcast(copy(x.as(distinct), x.order()), x.shape) : x;
+}
+
 // An operand with the two leading axes that GEMM takes, and with contiguous rows if a transposition
 // gives it those.
 struct Matrices {
@@ -11,7 +21,7 @@ struct Matrices {
     const int leading = x.rank() - 2;
     const Dims batch = leading <= 2 ? join(Dims::filled(2 - leading, 1), x.shape.first(leading))
                                     : Dims{1, x.shape.first(leading).product()};
-    value = reshape(x, join(batch, x.shape.from(leading)));
+    value = reshape(without_gaps(x), join(batch, x.shape.from(leading)));
     if (value.strides[2] == 1 && value.strides[3] > 1) {
       value = transpose(value, {0, 1, 3, 2});
       transform = DML_MATRIX_TRANSFORM_TRANSPOSE;

@@ -26,12 +26,12 @@ Value scatter(const Value& slices, const Value& indices, int axis, int64_t size)
 
 // Whether DirectML has an operator for this.
 bool is_native(const ops::Conv& op);
-bool is_native(const ops::QuantizedConv& op);
+bool is_native(const ops::QuantizedConv& op, DML_FEATURE_LEVEL level);
 bool is_native(const ops::MaxPool& op, DType dtype);
 bool is_native(const ops::MaxPoolGrad& op, DType dtype);
 bool is_native(const ops::RecurrentLayer& op);
 
-Value conv(const ops::Conv& op, const Values& inputs);
+Value conv(const ops::Conv& op, const Values& inputs, DML_FEATURE_LEVEL level);
 Value quantized_conv(const ops::QuantizedConv& op, const Values& inputs);
 Value max_pool(const ops::MaxPool& op, const Value& x);
 Value max_pool_grad(const ops::MaxPoolGrad& op, const Value& x, const Value& dy);

@@ -3,8 +3,8 @@
 
 namespace gpuops::directml {
 
-bool is_native(const ops::QuantizedConv& op) {
-  return op.window.rank() <= 2;
+bool is_native(const ops::QuantizedConv& op, DML_FEATURE_LEVEL level) {
+  return op.window.rank() <= 2 && (op.groups == 1 || level >= kLevelWithRightGroups);
 }
 
 Value quantized_conv(const ops::QuantizedConv& op, const Values& inputs) {

@@ -54,8 +54,9 @@ std::vector<bool> find_fusable(const Graph& graph) {
 
 class Translator {
  public:
-  Translator(const Graph& graph, std::vector<bool> is_owned)
+  Translator(const Graph& graph, std::vector<bool> is_owned, DML_FEATURE_LEVEL level)
       : graph_(graph),
+        level_(level),
         is_fusable_(find_fusable(graph)),
         builder_(std::move(is_owned)),
         values_(graph.types.size()) {}
@@ -113,7 +114,7 @@ class Translator {
       return reduce(op->reduction, in[0], type.shape);
     }
     if (const auto* op = node.as<ops::Conv>()) {
-      return conv(*op, in);
+      return conv(*op, in, level_);
     }
     if (const auto* op = node.as<ops::QuantizedConv>()) {
       return quantized_conv(*op, in);
@@ -163,6 +164,7 @@ class Translator {
   }
 
   const Graph& graph_;
+  const DML_FEATURE_LEVEL level_;
   const std::vector<bool> is_fusable_;
   Builder builder_;
   Values values_;
@@ -181,7 +183,7 @@ bool takes_halves(const Node& node) {
 
 }  // namespace
 
-bool is_translatable(const Graph& graph, const Node& node) {
+bool is_translatable(const Graph& graph, const Node& node, DML_FEATURE_LEVEL level) {
   const DType dtype = graph.types[node.inputs.empty() ? node.outputs[0] : node.inputs[0]].dtype;
   if (is_half(dtype) && !takes_halves(node)) {
     return false;
@@ -190,7 +192,7 @@ bool is_translatable(const Graph& graph, const Node& node) {
     return is_native(*op);
   }
   if (const auto* op = node.as<ops::QuantizedConv>()) {
-    return is_native(*op);
+    return is_native(*op, level);
   }
   if (const auto* op = node.as<ops::MaxPool>()) {
     return is_native(*op, dtype);
@@ -206,8 +208,9 @@ bool is_translatable(const Graph& graph, const Node& node) {
 }
 
 GraphDescription translate(const Graph& graph, std::span<const Layout> arguments,
-                           const passes::Orders& orders, std::vector<bool> is_owned) {
-  return Translator(graph, std::move(is_owned)).run(arguments, orders);
+                           const passes::Orders& orders, std::vector<bool> is_owned,
+                           DML_FEATURE_LEVEL level) {
+  return Translator(graph, std::move(is_owned), level).run(arguments, orders);
 }
 
 }  // namespace gpuops::directml

@@ -29,6 +29,14 @@ std::string describe(IDXCoreAdapter& adapter) {
   return text(name.c_str(), ", driver ", part(48), '.', part(32), '.', part(16), '.', part(0));
 }
 
+// Where there is no GPU driver, as in most virtual machines, WARP may pass for hardware. Its ids
+// give it away.
+bool is_hardware(IDXCoreAdapter& adapter) {
+  const auto ids = property<DXCoreHardwareID>(adapter, DXCoreAdapterProperty::HardwareID);
+  const bool is_warp = ids.vendorID == 0x1414 && ids.deviceID == 0x8c;
+  return !is_warp && property<bool>(adapter, DXCoreAdapterProperty::IsHardware);
+}
+
 }  // namespace
 
 std::vector<Adapter> list_adapters(const Library& library) {
@@ -46,8 +54,7 @@ std::vector<Adapter> list_adapters(const Library& library) {
   for (uint32_t index = 0; index < list->GetAdapterCount(); ++index) {
     ComPtr<IDXCoreAdapter> adapter;
     check(list->GetAdapter(index, IID_PPV_ARGS(adapter.GetAddressOf())), "GetAdapter");
-    adapters.push_back({adapter, describe(*adapter.Get()),
-                        property<bool>(*adapter.Get(), DXCoreAdapterProperty::IsHardware)});
+    adapters.push_back({adapter, describe(*adapter.Get()), is_hardware(*adapter.Get())});
   }
   return adapters;
 }

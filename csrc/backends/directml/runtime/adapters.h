@@ -13,7 +13,7 @@ struct Adapter {
   bool is_hardware;
 };
 
-// The Direct3D 12 adapters: hardware before software, and the faster before the slower.
+// The Direct3D 12 adapters, the faster before the slower.
 std::vector<Adapter> list_adapters(const Library& library);
 
 }  // namespace gpuops::directml

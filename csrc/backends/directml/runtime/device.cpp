@@ -12,22 +12,28 @@ std::string level_name(int level) {
   return text(level >> 12, '.', (level >> 8) & 0xf);
 }
 
-// Up to the one that is needed.
+// One level at a time, since an older DirectML may refuse a question that names a newer one.
 DML_FEATURE_LEVEL feature_level(IDMLDevice& device) {
-  constexpr DML_FEATURE_LEVEL kLevels[] = {
-      DML_FEATURE_LEVEL_1_0, DML_FEATURE_LEVEL_2_0, DML_FEATURE_LEVEL_2_1, DML_FEATURE_LEVEL_3_0,
-      DML_FEATURE_LEVEL_3_1, DML_FEATURE_LEVEL_4_0, DML_FEATURE_LEVEL_4_1, kNeededLevel};
-  const DML_FEATURE_QUERY_FEATURE_LEVELS query{static_cast<UINT>(std::size(kLevels)), kLevels};
-  DML_FEATURE_DATA_FEATURE_LEVELS answer{};
-  const HRESULT status = device.CheckFeatureSupport(DML_FEATURE_FEATURE_LEVELS, sizeof query,
-                                                    &query, sizeof answer, &answer);
-  // The first version does not know this question.
-  return FAILED(status) ? DML_FEATURE_LEVEL_1_0 : answer.MaxSupportedFeatureLevel;
+  for (const DML_FEATURE_LEVEL level :
+       {kLevelWithRightGroups, kNeededLevel, DML_FEATURE_LEVEL_4_1, DML_FEATURE_LEVEL_4_0,
+        DML_FEATURE_LEVEL_3_1, DML_FEATURE_LEVEL_3_0, DML_FEATURE_LEVEL_2_1,
+        DML_FEATURE_LEVEL_2_0}) {
+    const DML_FEATURE_QUERY_FEATURE_LEVELS query{1, &level};
+    DML_FEATURE_DATA_FEATURE_LEVELS answer{};
+    const HRESULT status = device.CheckFeatureSupport(DML_FEATURE_FEATURE_LEVELS, sizeof query,
+                                                      &query, sizeof answer, &answer);
+    if (SUCCEEDED(status) && answer.MaxSupportedFeatureLevel >= level) {
+      return level;
+    }
+  }
+  return DML_FEATURE_LEVEL_1_0;
 }
 
 }  // namespace
 
-Device::Device(const Library& library, const Adapter& adapter) : description_(adapter.description) {
+Device::Device(const Library& library, const Adapter& adapter)
+    : description_(adapter.description + (library.allows_metacommands ? ", metacommands" : "")),
+      allows_metacommands_(library.allows_metacommands) {
   directml::check(library.create_direct3d_device(adapter.handle.Get(), D3D_FEATURE_LEVEL_11_0,
                                                  IID_PPV_ARGS(direct3d_.GetAddressOf())),
                   "D3D12CreateDevice");
@@ -35,12 +41,12 @@ Device::Device(const Library& library, const Adapter& adapter) : description_(ad
   directml::check(library.create_directml_device(direct3d_.Get(), DML_CREATE_DEVICE_FLAG_NONE,
                                                  IID_PPV_ARGS(any_version.GetAddressOf())),
                   "DMLCreateDevice");
-  const DML_FEATURE_LEVEL level = feature_level(*any_version.Get());
-  if (level < kNeededLevel) {
-    fail(ErrorKind::Device, "DirectML has feature level ", level_name(level), ", but ",
+  level_ = feature_level(*any_version.Get());
+  if (level_ < kNeededLevel) {
+    fail(ErrorKind::Device, "DirectML has feature level ", level_name(level_), ", but ",
          level_name(kNeededLevel),
-         " is needed; update to Windows 11 22H2, or take DirectML.dll from Microsoft's package "
-         "Microsoft.AI.DirectML, version 1.8 or later, and set ",
+         " is needed; update to Windows 11 24H2, or take DirectML.dll from Microsoft's package "
+         "Microsoft.AI.DirectML, version 1.13.1 or later, and set ",
          kLibraryVariable, " to its full path");
   }
   directml::check(any_version->QueryInterface(IID_PPV_ARGS(directml_.GetAddressOf())),

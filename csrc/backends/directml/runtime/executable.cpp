@@ -44,11 +44,15 @@ ComPtr<IDMLCompiledOperator> compile(const Device& device, const GraphDescriptio
                                    .OutputEdges = leaving.data(),
                                    .IntermediateEdgeCount = count(inner),
                                    .IntermediateEdges = inner.data()};
-  // Without the flag that allows otherwise, halves are computed in float32.
+  // Without the flag that allows otherwise, halves are computed in float32. A metacommand is the
+  // driver's own operator, which need not give the same bits each time.
+  const DML_EXECUTION_FLAGS flags = device.allows_metacommands()
+                                        ? DML_EXECUTION_FLAG_NONE
+                                        : DML_EXECUTION_FLAG_DISABLE_META_COMMANDS;
   ComPtr<IDMLCompiledOperator> compiled;
-  device.check(device.directml().CompileGraph(&description, DML_EXECUTION_FLAG_NONE,
-                                              IID_PPV_ARGS(compiled.GetAddressOf())),
-               "CompileGraph");
+  device.check(
+      device.directml().CompileGraph(&description, flags, IID_PPV_ARGS(compiled.GetAddressOf())),
+      "CompileGraph");
   return compiled;
 }
 

@@ -16,10 +16,10 @@ using Path = std::filesystem::path;
 
 #ifdef _WIN32
 
-Path path_in_environment() {
+Path environment_variable(const char* name) {
   std::wstring value(32768, L'\0');
-  value.resize(GetEnvironmentVariableW(Path(kLibraryVariable).c_str(), value.data(),
-                                       static_cast<DWORD>(value.size())));
+  value.resize(
+      GetEnvironmentVariableW(Path(name).c_str(), value.data(), static_cast<DWORD>(value.size())));
   return value;
 }
 
@@ -44,8 +44,8 @@ constexpr bool kSystemHasDirect3d = true;
 
 #else
 
-Path path_in_environment() {
-  const char* value = std::getenv(kLibraryVariable);
+Path environment_variable(const char* name) {
+  const char* value = std::getenv(name);
   return value ? value : "";
 }
 
@@ -74,12 +74,13 @@ void resolve(Function& function, const Path& chosen, const char* system_name, co
 }  // namespace
 
 Library Library::load() {
-  const Path directml = path_in_environment();
+  const Path directml = environment_variable(kLibraryVariable);
   if (!directml.empty() && !directml.is_absolute()) {
     fail(ErrorKind::Device, kLibraryVariable, " must be a full path");
   }
   const Path direct3d = kSystemHasDirect3d ? Path() : directml;
   Library library{};
+  library.allows_metacommands = environment_variable("GPUOPS_DIRECTML_METACOMMANDS") == "1";
   resolve(library.create_adapter_factory, direct3d, "dxcore.dll", "DXCoreCreateAdapterFactory");
   resolve(library.create_direct3d_device, direct3d, "d3d12.dll", "D3D12CreateDevice");
   resolve(library.create_directml_device, directml, "DirectML.dll", "DMLCreateDevice");
