@@ -16,8 +16,10 @@ import gpuops as go
 Variants: TypeAlias = dict[str, Callable[[], Any]]
 
 
-#: Where both sides run. The command line sets it.
+# The command line sets these.
 DEVICE = "cpu"
+DTYPE = "float32"  # Of convolutions and recurrent layers.
+BATCH_FACTOR = 1  # For convolutions, recurrent layers and CTC.
 
 
 @dataclass
@@ -62,6 +64,15 @@ def on_gpu() -> bool:
     return DEVICE != "cpu"
 
 
+def place_as_asked(tree: Any) -> Any:
+    """Placed, and of DTYPE."""
+    return place(go.tree_map(lambda a: go.astype(a, DTYPE), tree))
+
+
+def tensor_as_asked(array: NDArray[Any]) -> torch.Tensor:
+    return tensor(array).to(getattr(torch, DTYPE))
+
+
 def place(tree: Any) -> Any:
     """NumPy arrays as gpuops is to get them."""
     return go.tree_map(lambda a: go.asarray(a, device=DEVICE), tree) if on_gpu() else tree
@@ -99,7 +110,7 @@ def _check(case: Case) -> None:
         for actual, right in zip(_values(function()), expected, strict=True):
             # Not np.linalg.norm, which would leave BLAS's threads spinning beside the timed ones.
             error = np.sqrt(np.square(actual - right).sum() / np.square(right).sum())
-            if not error <= case.tolerance:
+            if not error <= (3e-2 if "16" in DTYPE else case.tolerance):
                 raise AssertionError(f"{case.name}: {label} is off by {error:.2g}")
 
 

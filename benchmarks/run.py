@@ -11,7 +11,7 @@ import torch
 import gpuops as go
 import harness
 from harness import Result, Suite, measure
-from suites import convolution, ctc, elementwise, gpu, int8, recurrent, training
+from suites import accelerate, convolution, ctc, elementwise, gpu, int8, recurrent, training
 
 SUITES = [
     Suite("convolution", 2, 0.9, convolution.cases),
@@ -21,6 +21,8 @@ SUITES = [
     Suite("elementwise", 3, 0.9, elementwise.cases),
     Suite("int8", 1.3, 0.9, int8.cases),
     Suite("training", 2.5, 2, training.cases),
+    Suite("accelerate", 2, 1.8, accelerate.recogniser_cases),
+    Suite("accelerate-images", 1.5, 1, accelerate.image_cases),
 ]
 GPU_SUITES = [
     Suite("training", 2, 2, training.cases),
@@ -53,6 +55,8 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(names)}; by default all")
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
     parser.add_argument("--tf32", action="store_true", help="on both sides")
+    parser.add_argument("--dtype", default="float32", help="of convolutions and recurrent layers")
+    parser.add_argument("--batch-factor", type=int, default=1, help="for those and CTC")
     parser.add_argument("--match", default="", help="only cases with this in their name")
     parser.add_argument("--first", type=int, metavar="N", help="only the first cases of each suite")
     parser.add_argument("--draw", type=int, metavar="SEED", help="draw the shapes at random")
@@ -67,6 +71,7 @@ def main() -> None:
     go.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
     harness.DEVICE = str(go.Device(options.device))
+    harness.DTYPE, harness.BATCH_FACTOR = options.dtype, options.batch_factor
     go.set_tf32(options.tf32)
     if harness.on_gpu():
         torch.backends.cudnn.benchmark = True

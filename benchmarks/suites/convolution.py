@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 import gpuops as go
-from harness import Case, channels_last, normal, on_gpu, place, tensor
+import harness
+from harness import Case, channels_last, normal, on_gpu, place_as_asked, tensor_as_asked
 
 
 class Layer(NamedTuple):
@@ -113,6 +114,7 @@ def run_torch(geometry: tuple[Any, ...], x: torch.Tensor, w: torch.Tensor, dy: t
 
 
 def case(layer: Layer, rng: np.random.Generator) -> Case:
+    layer = layer._replace(batch=layer.batch * harness.BATCH_FACTOR)
     x, w = normal(rng, *layer.x_shape), normal(rng, *layer.w_shape)
     forward = go.conv_transpose if layer.transposed else go.conv
     dy = normal(rng, *forward(x, w, **layer.options).shape)
@@ -124,9 +126,9 @@ def case(layer: Layer, rng: np.random.Generator) -> Case:
     for label, arrays in {"NCHW": (x, w, dy), "NHWC": (*map(channels_last, (x, w, dy)),)}.items():
         ours = functools.partial(run_ours, layer, layer.options)
         if on_gpu():  # Tuning is our side of cudnn.benchmark.
-            go.compile(ours, tune=True)(*place(arrays))
-        result.ours[label] = functools.partial(ours, *place(arrays))
-        result.peers[label] = functools.partial(run_torch, geometry, *map(tensor, arrays))
+            go.compile(ours, tune=True)(*place_as_asked(arrays))
+        result.ours[label] = functools.partial(ours, *place_as_asked(arrays))
+        result.peers[label] = functools.partial(run_torch, geometry, *map(tensor_as_asked, arrays))
     return result
 
 

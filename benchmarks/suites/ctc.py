@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import gpuops as go
+import harness
 from harness import Case, normal, place, tensor
 
 # (frames, batch, classes, labels)
@@ -15,6 +16,7 @@ SIZES = [(150, 32, 28, 40), (150, 16, 5000, 20), (800, 16, 29, 200), (32, 64, 37
 
 
 def case(rng: np.random.Generator, frames: int, batch: int, classes: int, labels: int) -> Case:
+    batch *= harness.BATCH_FACTOR
     targets = rng.integers(1, classes, (batch, labels))
     arrays = (
         normal(rng, frames, batch, classes),

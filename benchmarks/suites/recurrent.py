@@ -8,7 +8,8 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import gpuops as go
-from harness import Case, leaves, normal, on_gpu, place, tensor
+import harness
+from harness import Case, leaves, normal, on_gpu, place_as_asked, tensor_as_asked
 
 
 class Layer(NamedTuple):
@@ -44,6 +45,7 @@ def run_module(module: Any, x: torch.Tensor, lengths: torch.Tensor | None) -> to
 
 def case(layer: Layer, rng: np.random.Generator) -> Case:
     cell, hidden, batch, steps, ragged, bidirectional = layer
+    batch *= harness.BATCH_FACTOR
     torch.manual_seed(0)
     module = getattr(torch.nn, cell.upper())(hidden, hidden, bidirectional=bidirectional)
     weights = go.tree_map(lambda parameter: parameter.detach().numpy().copy(), module.all_weights)
@@ -60,9 +62,9 @@ def case(layer: Layer, rng: np.random.Generator) -> Case:
         y, pullback = go.vjp(forward, x, weights)
         return y, pullback(dy)
 
-    torch_x, torch_dy = tensor(x).requires_grad_(), tensor(dy)
-    module.to(torch_x.device)
-    x, weights, dy = place((x, weights, dy))
+    torch_x, torch_dy = tensor_as_asked(x).requires_grad_(), tensor_as_asked(dy)
+    module.to(torch_x.device, torch_x.dtype)
+    x, weights, dy = place_as_asked((x, weights, dy))
     torch_lengths = torch.tensor(lengths) if ragged else None
     inputs = [torch_x, *leaves(module.all_weights)]
 

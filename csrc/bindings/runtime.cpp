@@ -108,6 +108,8 @@ void bind_runtime(py::module_& module) {
       cpu::set_thread_count(count);
     });
   });
+  module.def("use_openmp",
+             [](uintptr_t address) { cpu::use_openmp(reinterpret_cast<cpu::StartTeam>(address)); });
   module.def("synchronize", [](const std::string& name) {
     Backend& device = device_named(name);
     const ReleasedGil released;

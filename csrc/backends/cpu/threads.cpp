@@ -56,31 +56,26 @@ bool spin_until(const Done& done) {
   return false;
 }
 
+std::atomic<bool> is_forked{false};
+
 class Pool {
  public:
+  std::atomic<StartTeam> start_team{nullptr};
   // False if the pool is busy.
   bool try_run(int64_t count, const void* context, void (*run)(const void*, int64_t)) {
     if (is_busy_.exchange(true, std::memory_order_acquire)) {
       return false;
     }
-    const int threads = grow_to(static_cast<int>(std::min<int64_t>(thread_count(), count)));
+    const StartTeam start = start_team;
+    const auto wanted = static_cast<int>(std::min<int64_t>(thread_count(), count));
+    const int threads = start ? wanted : grow_to(wanted);
     job_ = {context, run, threads};
     for (int thread = 0; thread < threads; ++thread) {
       const Range range = split(count, threads, thread);
       shares_[thread].next.store(range.begin, std::memory_order_relaxed);
       shares_[thread].end = range.end;
     }
-    open_job_ = ++last_job_;
-    if (sleepers_ > 0) {
-      std::lock_guard lock(mutex_);
-      wake_.notify_all();
-    }
-    work(0);
-    // A worker that has not arrived by now is not waited for.
-    open_job_ = 0;
-    while (!spin_until([&] { return working_ == 0; })) {
-      std::this_thread::yield();
-    }
+    start ? run_on_team(start) : run_on_workers();
     const std::exception_ptr error = std::exchange(error_, nullptr);
     is_busy_.store(false, std::memory_order_release);
     if (error) {
@@ -100,6 +95,34 @@ class Pool {
     std::atomic<int64_t> next;
     int64_t end;
   };
+
+  void run_on_workers() {
+    open_job_ = ++last_job_;
+    if (sleepers_ > 0) {
+      std::lock_guard lock(mutex_);
+      wake_.notify_all();
+    }
+    work(0);
+    // A worker that has not arrived by now is not waited for.
+    open_job_ = 0;
+    while (!spin_until([&] { return working_ == 0; })) {
+      std::this_thread::yield();
+    }
+  }
+
+  // The team always has its full size, since OpenMP would end the threads that it is not asked for.
+  void run_on_team(StartTeam start) {
+    arrivals_ = 0;
+    leader_ = std::this_thread::get_id();
+    const auto join = [](void* pool) {
+      Pool& self = *static_cast<Pool*>(pool);
+      const int thread = std::this_thread::get_id() == self.leader_ ? 0 : ++self.arrivals_;
+      if (thread < self.job_.threads) {
+        self.work(thread);
+      }
+    };
+    start(join, this, static_cast<unsigned>(thread_count()), 0);
+  }
 
   // Returns how many threads there are, the caller included. The system may refuse more.
   int grow_to(int threads) {
@@ -155,6 +178,8 @@ class Pool {
 
   alignas(64) std::atomic<bool> is_busy_{false};
   int started_ = 1;
+  std::thread::id leader_;
+  std::atomic<int> arrivals_{0};
   uint64_t last_job_ = 0;
   alignas(64) std::atomic<uint64_t> open_job_{0};
   Job job_{};
@@ -171,7 +196,10 @@ class Pool {
 Pool* pool = new Pool;
 
 #ifndef _WIN32
-[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] {
+  pool = new Pool;
+  is_forked = true;
+});
 #endif
 
 int64_t usable_processors() {
@@ -211,6 +239,10 @@ void set_thread_count(int64_t count) {
   if (configured_threads.exchange(static_cast<int>(count)) != count) {
     invalidate_plans();
   }
+}
+
+void use_openmp(StartTeam start_team) {
+  pool->start_team = is_forked ? nullptr : start_team;
 }
 
 int64_t threads_for(double work) {

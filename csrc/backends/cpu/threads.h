@@ -9,6 +9,11 @@ namespace gpuops::cpu {
 int thread_count();
 void set_thread_count(int64_t count);
 
+// Makes jobs run on an OpenMP library's threads instead of our own, by way of its `GOMP_parallel`.
+// A child of `fork`, in which that would hang, goes back to threads of its own.
+using StartTeam = void (*)(void (*work)(void*), void* argument, unsigned threads, unsigned flags);
+void use_openmp(StartTeam start_team);
+
 // How many threads are worth waking for `work`, counted in vector instructions.
 int64_t threads_for(double work);
 

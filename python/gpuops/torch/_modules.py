@@ -1,0 +1,128 @@
+"""The modules. Each runs PyTorch's own ``forward``, and replaces only the call at its heart.
+
+So arguments, checks, padding modes and unbatched input are all handled by PyTorch's code.
+"""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from ._bridge import why_unreachable
+from ._conv import conv, conv_transpose
+from ._ctc import ctc_loss
+from ._recurrent import recur
+
+Model = TypeVar("Model", bound=nn.Module)
+
+# Each returns NotImplemented to leave a call to PyTorch.
+_STAND_INS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys([torch.conv1d, torch.conv2d, torch.conv3d], conv),
+    **dict.fromkeys(
+        [torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d], conv_transpose
+    ),
+    **{
+        getattr(torch, name): functools.partial(recur, name)
+        for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+    },
+    nn.functional.ctc_loss: ctc_loss,
+}
+
+
+class _Redirection(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        stand_in = _STAND_INS.get(func)
+        result = stand_in(*args, **(kwargs or {})) if stand_in else NotImplemented
+        return func(*args, **(kwargs or {})) if result is NotImplemented else result
+
+
+class _Accelerated(nn.Module):
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        with _Redirection():
+            return super().forward(*args, **kwargs)
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        """TorchScript gets the PyTorch module, with the same parameters."""
+        plain = copy.copy(self)
+        plain.__class__ = next(kind for kind in type(self).__mro__ if kind in _REPLACEMENTS)
+        return plain
+
+
+class Conv1d(_Accelerated, nn.Conv1d):
+    """``torch.nn.Conv1d``, computed by gpuops."""
+
+
+class Conv2d(_Accelerated, nn.Conv2d):
+    """``torch.nn.Conv2d``, computed by gpuops."""
+
+
+class Conv3d(_Accelerated, nn.Conv3d):
+    """``torch.nn.Conv3d``, computed by gpuops."""
+
+
+class ConvTranspose1d(_Accelerated, nn.ConvTranspose1d):
+    """``torch.nn.ConvTranspose1d``, computed by gpuops."""
+
+
+class ConvTranspose2d(_Accelerated, nn.ConvTranspose2d):
+    """``torch.nn.ConvTranspose2d``, computed by gpuops."""
+
+
+class ConvTranspose3d(_Accelerated, nn.ConvTranspose3d):
+    """``torch.nn.ConvTranspose3d``, computed by gpuops."""
+
+
+class RNN(_Accelerated, nn.RNN):
+    """``torch.nn.RNN``, computed by gpuops."""
+
+
+class LSTM(_Accelerated, nn.LSTM):
+    """``torch.nn.LSTM``, computed by gpuops."""
+
+
+class GRU(_Accelerated, nn.GRU):
+    """``torch.nn.GRU``, computed by gpuops."""
+
+
+class CTCLoss(_Accelerated, nn.CTCLoss):
+    """``torch.nn.CTCLoss``, computed by gpuops."""
+
+
+_REPLACEMENTS = {kind.__bases__[1]: kind for kind in _Accelerated.__subclasses__()}
+
+
+def _obstacle(module: nn.Module) -> str | None:
+    if type(module) not in _REPLACEMENTS:
+        return f"{type(module).__name__} is a subclass, whose behaviour may be its own"
+    if "forward" in vars(module):
+        return "its forward has been replaced"
+    return next(filter(None, (why_unreachable(p.device) for p in module.parameters())), None)
+
+
+def accelerate(model: Model) -> Model:
+    """Makes gpuops compute the model's convolutions, recurrent layers and CTC losses.
+
+    It changes the class of each such module in place and nothing else, so parameters, hooks,
+    ``state_dict`` keys and optimizers stay as they were. ``report`` says what was changed.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"accelerate: model must be a torch.nn.Module, got {type(model).__name__}")
+    for module in model.modules():
+        if not _obstacle(module):
+            module.__class__ = _REPLACEMENTS[type(module)]
+    return model
+
+
+def report(model: nn.Module) -> dict[str, str]:
+    """For each convolution, recurrent layer and CTC loss by name: "accelerated", or why not."""
+    return {
+        name: "accelerated"
+        if isinstance(module, _Accelerated)
+        else f"left alone: {_obstacle(module) or 'accelerate has not been called on it'}"
+        for name, module in model.named_modules()
+        if isinstance(module, tuple(_REPLACEMENTS))
+    }

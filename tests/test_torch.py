@@ -1,0 +1,181 @@
+"""gpuops.torch's modules against PyTorch's own."""
+
+import copy
+import functools
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
+from torch.testing._internal.common_modules import module_db
+from torch.testing._internal.common_utils import set_rng_seed
+
+import gpuops as go
+import gpuops.torch
+from gpuops import _native
+from gpuops.torch import accelerate
+from oracle import leaves
+
+NAMES = [name for name in gpuops.torch.__all__ if hasattr(nn, name)]
+
+
+def floats_in(tree):
+    return [t for t in leaves(tree) if isinstance(t, torch.Tensor) and t.is_floating_point()]
+
+
+def results_and_gradients(module, *args, **kwargs):
+    results = floats_in(module(*args, **kwargs))
+    sources = [t for t in floats_in([args, kwargs, list(module.parameters())]) if t.requires_grad]
+    total = sum((y * torch.arange(y.numel()).reshape(y.shape).cos()).sum() for y in results)
+    return results, torch.autograd.grad(total, sources, materialize_grads=True)
+
+
+def runs_on_gpuops(function):
+    """The result, and whether any array came back from gpuops on the way."""
+    crossings = []
+    original = _native.export_dlpack
+    _native.export_dlpack = lambda *args: crossings.append(1) or original(*args)
+    try:
+        return function(), bool(crossings)
+    finally:
+        _native.export_dlpack = original
+
+
+def assert_alike(stock, *args, **kwargs):
+    ours = accelerate(copy.deepcopy(stock))
+    actual, was_ours = runs_on_gpuops(lambda: results_and_gradients(ours, *args, **kwargs))
+    expected = results_and_gradients(stock, *args, **kwargs)
+    limit = 1e-9 if expected[0][0].dtype == torch.float64 else 2e-4
+    torch.testing.assert_close(actual, expected, rtol=limit, atol=limit)
+    for first, second in zip(actual[0], expected[0], strict=True):
+        assert first.is_contiguous() >= second.is_contiguous()
+    assert was_ours or expected[0][0].numel() == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("name", NAMES)
+def test_pytorchs_own_samples(name, dtype):
+    set_rng_seed(0)
+    (info,) = [info for info in module_db if info.module_cls is getattr(nn, name)]
+    samples = info.module_inputs_func(info, "cpu", dtype, requires_grad=True, training=True)
+    assert samples
+    for sample in samples:
+        made, given = sample.constructor_input, sample.forward_input
+        stock = info.module_cls(*made.args, **made.kwargs).to(dtype)
+        assert type(getattr(gpuops.torch, name)(*made.args, **made.kwargs)).__name__ == name
+        assert_alike(stock, *given.args, **given.kwargs)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict(kernel_size=(4, 3), padding="same", dilation=(1, 2)),
+        dict(kernel_size=3, padding=2, padding_mode="reflect", stride=2, groups=2),
+        dict(kernel_size=3, padding=1, padding_mode="circular", bias=False),
+        dict(kernel_size=1, padding="valid"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("channels", [2, 8])
+def test_convolution_options_and_memory_formats(options, channels):
+    formats = [torch.contiguous_format, torch.channels_last]
+    for of_x, of_w in zip(formats * 2, [*formats, *formats[::-1]], strict=True):
+        stock = nn.Conv2d(channels, 6, **options).to(memory_format=of_w)
+        x = torch.randn(3, channels, 9, 8).to(memory_format=of_x).requires_grad_()
+        assert_alike(stock, x)
+        assert accelerate(copy.deepcopy(stock))(x).stride() == stock(x).stride()
+
+
+def test_transposed_convolution_takes_an_output_size():
+    stock = nn.ConvTranspose2d(4, 6, 3, stride=2, padding=1, groups=2)
+    assert_alike(stock, torch.randn(2, 4, 5, 5, requires_grad=True), output_size=(10, 9))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        functools.partial(nn.LSTM, proj_size=3),
+        nn.GRU,
+        functools.partial(nn.RNN, nonlinearity="relu", bias=False),
+    ],
+)
+def test_packed_sequences_in_any_order_with_a_state(make):
+    stock = make(4, 6, num_layers=2, bidirectional=True)
+    x = torch.randn(7, 3, 4, requires_grad=True)
+    packed = pack_padded_sequence(x, [2, 7, 5], enforce_sorted=False)
+    packed = packed._replace(data=packed.data.detach().requires_grad_())
+    state = go.tree_map(lambda t: torch.randn_like(t).requires_grad_(), stock(packed)[1])
+    assert_alike(stock, packed, state)
+    assert isinstance(accelerate(stock)(packed)[0], PackedSequence)
+
+
+def test_recurrent_dropout_follows_the_seed_and_the_mode():
+    ours, x = gpuops.torch.GRU(4, 32, 2, dropout=0.5), torch.randn(5, 3, 4)
+
+    def seeded(seed):
+        torch.manual_seed(seed)
+        return ours(x)[0]
+
+    assert torch.equal(seeded(1), seeded(1)) and not torch.equal(seeded(1), seeded(2))
+    ours.eval()
+    assert torch.equal(seeded(1), seeded(2))
+
+
+def as_function(module, *rest):
+    names = [name for name, _ in module.double().named_parameters()]
+
+    def function(x, *weights):
+        given = dict(zip(names, weights, strict=True))
+        return tuple(leaves(torch.func.functional_call(module, given, (x, *rest))))
+
+    return function, list(module.parameters())
+
+
+@pytest.mark.parametrize(
+    ("module", "shape"),
+    [
+        (gpuops.torch.Conv1d(2, 4, 3, stride=2, groups=2), (2, 2, 7)),
+        (gpuops.torch.Conv2d(2, 2, 2, padding="same"), (1, 2, 3, 3)),
+        (gpuops.torch.ConvTranspose2d(2, 2, 2, stride=2, output_padding=1), (1, 2, 2, 2)),
+    ],
+)
+def test_first_and_second_derivatives_of_convolutions(module, shape):
+    function, weights = as_function(module)
+    inputs = torch.randn(shape, dtype=torch.float64, requires_grad=True), *weights
+    assert torch.autograd.gradcheck(function, inputs)
+    assert torch.autograd.gradgradcheck(function, inputs)
+
+
+@pytest.mark.parametrize(
+    ("module", "rest"),
+    [
+        (gpuops.torch.LSTM(3, 2, bidirectional=True), ()),
+        (gpuops.torch.GRU(3, 2, batch_first=True), ()),
+        (gpuops.torch.CTCLoss(reduction="none"), (torch.tensor([[1, 2]] * 2), (4, 3), (2, 1))),
+    ],
+)
+def test_sequence_ops_have_a_first_derivative_and_refuse_a_second(module, rest):
+    function, weights = as_function(module, *rest)
+    x = torch.randn(4, 2, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(function, (x, *weights))
+    (gradient,) = torch.autograd.grad(function(x, *weights)[0].sum(), x, create_graph=True)
+    with pytest.raises(go.UnsupportedError, match="second derivative"):
+        (gradient.square().sum() + x.sum()).backward()
+
+
+@pytest.mark.parametrize("module", [gpuops.torch.Conv1d(3, 3, 2), gpuops.torch.LSTM(3, 3)])
+def test_a_change_to_a_saved_tensor_is_caught(module):
+    x = torch.randn(3, 3, 3, requires_grad=True) * 1
+    y = leaves(module(x))[0].relu_()  # A result may be changed.
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_bad_calls_get_pytorchs_errors_except_for_labels_that_it_would_misread():
+    with pytest.raises(RuntimeError, match="to have 3 channels"):
+        gpuops.torch.Conv2d(3, 4, 3)(torch.randn(1, 5, 8, 8))
+    with pytest.raises(RuntimeError, match="input_size"):
+        gpuops.torch.GRU(3, 4)(torch.randn(1, 5, 8))
+    with pytest.raises(ValueError, match="each label"):
+        gpuops.torch.ctc_loss(torch.zeros(4, 1, 3), torch.tensor([[7]]), [4], [1])
