@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import from_dlpack
 
 from .. import _native
 from .._tensor import Tensor, asarray
@@ -86,14 +86,16 @@ def ours(tensor: torch.Tensor | None) -> Any:
     """Without a copy. On a GPU the DLPack protocol orders the streams; the CPU needs less."""
     if tensor is None:
         return None
-    value = _native.import_dlpack(to_dlpack(tensor.resolve_neg())) if tensor.is_cpu else None
+    value = (
+        _native.import_dlpack(torch._C._to_dlpack(tensor.resolve_neg())) if tensor.is_cpu else None
+    )
     return Tensor(value) if value else asarray(tensor)
 
 
 def theirs(tensor: Tensor) -> torch.Tensor:
     if tensor._value.device == "cpu":
-        return torch.from_dlpack(_native.export_dlpack(tensor._value, False, None, None))
-    return torch.from_dlpack(tensor)
+        return from_dlpack(_native.export_dlpack(tensor._value, False, None, None))
+    return from_dlpack(tensor)
 
 
 class _FirstDerivative(torch.autograd.Function):

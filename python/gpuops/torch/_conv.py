@@ -130,7 +130,7 @@ def _unpack(sizes: Sequence[int], groups: int, is_channels_last: bool) -> Geomet
 
 
 def _apply_operator(first: Any, second: Any, bias: Any, direction: int, geometry: Geometry) -> Any:
-    sizes = [size for part in geometry[:6] for size in part]  # type: ignore[attr-defined]
+    sizes = [size for part in geometry[:6] for size in part]
     return _operator(first, second, bias, direction, sizes, *geometry[6:])
 
 

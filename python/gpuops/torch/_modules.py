@@ -47,7 +47,7 @@ class _Accelerated(nn.Module):
 
     def __prepare_scriptable__(self) -> nn.Module:
         """TorchScript gets the PyTorch module, with the same parameters."""
-        plain = copy.copy(self)
+        plain: nn.Module = copy.copy(self)
         plain.__class__ = next(kind for kind in type(self).__mro__ if kind in _REPLACEMENTS)
         return plain
 
@@ -92,7 +92,9 @@ class CTCLoss(_Accelerated, nn.CTCLoss):
     """``torch.nn.CTCLoss``, computed by gpuops."""
 
 
-_REPLACEMENTS = {kind.__bases__[1]: kind for kind in _Accelerated.__subclasses__()}
+_REPLACEMENTS: dict[type[nn.Module], type[nn.Module]] = {
+    kind.__bases__[1]: kind for kind in _Accelerated.__subclasses__()
+}
 
 
 def _obstacle(module: nn.Module) -> str | None:
@@ -117,12 +119,14 @@ def accelerate(model: Model) -> Model:
     return model
 
 
+def _status(module: nn.Module) -> str | None:
+    if isinstance(module, _Accelerated):
+        return "accelerated"
+    if not issubclass(type(module), tuple(_REPLACEMENTS)):
+        return None
+    return f"left alone: {_obstacle(module) or 'accelerate has not been called on it'}"
+
+
 def report(model: nn.Module) -> dict[str, str]:
     """For each convolution, recurrent layer and CTC loss by name: "accelerated", or why not."""
-    return {
-        name: "accelerated"
-        if isinstance(module, _Accelerated)
-        else f"left alone: {_obstacle(module) or 'accelerate has not been called on it'}"
-        for name, module in model.named_modules()
-        if isinstance(module, tuple(_REPLACEMENTS))
-    }
+    return {name: status for name, module in model.named_modules() if (status := _status(module))}
