@@ -184,7 +184,7 @@ def test_a_resnet_from_transformers():
     config = ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
     stock = ResNetForImageClassification(config).double()
     ours = accelerate(copy.deepcopy(stock))
-    assert list(report(ours).values()) == ["accelerated"] * 20
+    assert list(report(ours).values()) == ["accelerated"] * 41
     images, labels = torch.randn(4, 3, 64, 64, dtype=torch.float64), torch.tensor([0, 1, 1, 0])
     assert_trains_alike((ours, stock), lambda model: model(images, labels=labels).loss, 1e-8)
 

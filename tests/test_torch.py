@@ -41,6 +41,12 @@ def runs_on_gpuops(function):
         _native.export_dlpack = original
 
 
+def is_left_to_pytorch(module, x, *rest):
+    if isinstance(module, nn.BatchNorm2d):
+        return module.bias is None or not module.track_running_stats
+    return isinstance(module, nn.MaxPool2d) and (x.ndim == 3 or module.return_indices)
+
+
 def assert_alike(stock, *args, **kwargs):
     ours = accelerate(copy.deepcopy(stock))
     actual, was_ours = runs_on_gpuops(lambda: results_and_gradients(ours, *args, **kwargs))
@@ -49,7 +55,7 @@ def assert_alike(stock, *args, **kwargs):
     torch.testing.assert_close(actual, expected, rtol=limit, atol=limit)
     for first, second in zip(actual[0], expected[0], strict=True):
         assert first.is_contiguous() >= second.is_contiguous()
-    assert was_ours or expected[0][0].numel() == 0
+    assert was_ours or expected[0][0].numel() == 0 or is_left_to_pytorch(stock, *args)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -179,3 +185,40 @@ def test_bad_calls_get_pytorchs_errors_except_for_labels_that_it_would_misread()
         gpuops.torch.GRU(3, 4)(torch.randn(1, 5, 8))
     with pytest.raises(ValueError, match="each label"):
         gpuops.torch.ctc_loss(torch.zeros(4, 1, 3), torch.tensor([[7]]), [4], [1])
+
+
+@pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("momentum", [0.1, None])
+def test_batch_norm_and_pooling_train_as_pytorchs_do(order, momentum):
+    torch.manual_seed(0)
+    stock = nn.Sequential(
+        nn.BatchNorm2d(5, momentum=momentum), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
+    )
+    nn.init.normal_(stock.double()[0].weight)
+    ours = accelerate(copy.deepcopy(stock))
+    for training in (True, True, False):
+        x = (torch.randn(3, 5, 9, 8).double() + 2).to(memory_format=order).requires_grad_()
+        actual, expected = (results_and_gradients(m.train(training), x) for m in (ours, stock))
+        torch.testing.assert_close(actual, expected)
+        torch.testing.assert_close(ours.state_dict(), stock.state_dict())
+        assert actual[0][0].stride() == expected[0][0].stride()
+    assert all(runs_on_gpuops(functools.partial(ours[n].train(), x))[1] for n in (0, 2))
+    assert torch.autograd.gradgradcheck(ours, x, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("stock", "shape"),
+    [
+        (nn.BatchNorm2d(3), (1, 3, 1, 1)),
+        (nn.BatchNorm2d(3), (2, 4, 2, 2)),
+        (nn.MaxPool2d(2, padding=2), (1, 1, 4, 4)),
+        (nn.MaxPool2d(5), (1, 1, 4, 4)),
+    ],
+    ids=str,
+)
+def test_batch_norm_and_pooling_refuse_what_pytorch_refuses(stock, shape):
+    with pytest.raises((ValueError, RuntimeError)) as expected:
+        stock(torch.ones(shape))
+    with pytest.raises(expected.type) as actual:
+        accelerate(copy.deepcopy(stock))(torch.ones(shape))
+    assert str(actual.value) == str(expected.value)

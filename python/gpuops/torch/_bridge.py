@@ -14,6 +14,7 @@ from .._tensor import Tensor, asarray
 # PyTorch has bfloat16 kernels for recent CPUs. Ours compute halves in float32.
 _CPU_TYPES = (torch.float32, torch.float64)
 _GPU_TYPES = (*_CPU_TYPES, torch.float16, torch.bfloat16)
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 @functools.cache
@@ -58,6 +59,20 @@ def takes(tensors: Iterable[torch.Tensor | None], may_use_tf32: bool = True) -> 
             for tensor in (first, *others)
         )
     )
+
+
+def suggests_channels_last(tensor: torch.Tensor) -> bool:
+    """Where sizes of 1 make both orders fit, PyTorch goes by the strides that they were given."""
+    return (
+        tensor.ndim in CHANNELS_LAST
+        and tensor.stride(1) == 1
+        and tensor.stride(-1) >= tensor.shape[1]
+        and tensor.stride(2) > 1
+    )
+
+
+def memory_format_of(tensor: torch.Tensor) -> torch.memory_format:
+    return CHANNELS_LAST[tensor.ndim] if suggests_channels_last(tensor) else torch.contiguous_format
 
 
 def autocast(tensors: list[Any]) -> list[Any]:

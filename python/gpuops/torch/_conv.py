@@ -8,11 +8,18 @@ import torch
 
 import gpuops as go
 
-from ._bridge import autocast, follow_threads, ours, takes, theirs
+from ._bridge import (
+    CHANNELS_LAST,
+    autocast,
+    follow_threads,
+    ours,
+    suggests_channels_last,
+    takes,
+    theirs,
+)
 
 # A convolution relates three arrays. A direction is the position of the one that it computes.
 X, W, Y = range(3)
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Geometry(NamedTuple):
@@ -28,7 +35,7 @@ class Geometry(NamedTuple):
     @property
     def memory_format(self) -> torch.memory_format:
         return (
-            _CHANNELS_LAST[len(self.x_shape)] if self.is_channels_last else torch.contiguous_format
+            CHANNELS_LAST[len(self.x_shape)] if self.is_channels_last else torch.contiguous_format
         )
 
     def compute(self, direction: int, first: Any, second: Any, bias: Any = None) -> Any:
@@ -163,16 +170,6 @@ def _operator_gradients(ctx: Any, cotangent: torch.Tensor) -> Any:
 _operator.register_autograd(_operator_gradients, setup_context=_remember)
 
 
-def _suggests_channels_last(tensor: torch.Tensor) -> bool:
-    """Where sizes of 1 make both orders fit, PyTorch goes by the strides that they were given."""
-    return (
-        tensor.ndim in _CHANNELS_LAST
-        and tensor.stride(1) == 1
-        and tensor.stride(-1) >= tensor.shape[1]
-        and tensor.stride(2) > 1
-    )
-
-
 def _convolve(
     direction: int, x: Any, w: Any, bias: Any, geometry_of: Callable[[Any], tuple[Any, ...]]
 ) -> Any:
@@ -182,8 +179,8 @@ def _convolve(
     if x.ndim not in (w.ndim, w.ndim - 1) or not takes([x, w, bias]):
         return NotImplemented
     x = x if is_batched else x.unsqueeze(0)
-    geometry = Geometry._make([*geometry_of(x), any(map(_suggests_channels_last, (x, w)))])
-    if geometry.is_channels_last and not _suggests_channels_last(x):
+    geometry = Geometry._make([*geometry_of(x), any(map(suggests_channels_last, (x, w)))])
+    if geometry.is_channels_last and not suggests_channels_last(x):
         x = x.to(memory_format=geometry.memory_format)
     apply: Any = _apply_operator if torch.compiler.is_compiling() else _Convolution.apply
     try:

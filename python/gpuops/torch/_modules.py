@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from ._bridge import why_unreachable
 from ._conv import conv, conv_transpose
 from ._ctc import ctc_loss
+from ._layers import batch_norm, max_pool2d
 from ._recurrent import recur
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -30,6 +31,8 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
         for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
     },
     nn.functional.ctc_loss: ctc_loss,
+    nn.functional.batch_norm: batch_norm,
+    nn.functional.max_pool2d: max_pool2d,
 }
 
 
@@ -76,6 +79,14 @@ class ConvTranspose3d(_Accelerated, nn.ConvTranspose3d):
     """``torch.nn.ConvTranspose3d``, computed by gpuops."""
 
 
+class BatchNorm2d(_Accelerated, nn.BatchNorm2d):
+    """``torch.nn.BatchNorm2d``, computed by gpuops when it trains on the CPU."""
+
+
+class MaxPool2d(_Accelerated, nn.MaxPool2d):
+    """``torch.nn.MaxPool2d``, computed by gpuops on the CPU."""
+
+
 class RNN(_Accelerated, nn.RNN):
     """``torch.nn.RNN``, computed by gpuops."""
 
@@ -106,7 +117,7 @@ def _obstacle(module: nn.Module) -> str | None:
 
 
 def accelerate(model: Model) -> Model:
-    """Makes gpuops compute the model's convolutions, recurrent layers and CTC losses.
+    """Makes gpuops compute each of the model's modules that has a namesake in ``gpuops.torch``.
 
     It changes the class of each such module in place and nothing else, so parameters, hooks,
     ``state_dict`` keys and optimizers stay as they were. ``report`` says what was changed.
@@ -128,5 +139,5 @@ def _status(module: nn.Module) -> str | None:
 
 
 def report(model: nn.Module) -> dict[str, str]:
-    """For each convolution, recurrent layer and CTC loss by name: "accelerated", or why not."""
+    """For each module of a kind that gpuops has, by name: "accelerated", or why not."""
     return {name: status for name, module in model.named_modules() if (status := _status(module))}
