@@ -2,7 +2,9 @@
 
 import copy
 import functools
+import itertools
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -222,3 +224,15 @@ def test_batch_norm_and_pooling_refuse_what_pytorch_refuses(stock, shape):
     with pytest.raises(expected.type) as actual:
         accelerate(copy.deepcopy(stock))(torch.ones(shape))
     assert str(actual.value) == str(expected.value)
+
+
+@pytest.mark.parametrize(
+    "stock", [nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), nn.MaxPool2d(np.int64(2))], ids=str
+)
+def test_any_order_of_axes_gives_pytorchs_memory_format(stock):
+    ours = accelerate(torch.fx.symbolic_trace(nn.Sequential(copy.deepcopy(stock))))
+    for order in itertools.permutations(range(4)):
+        x = torch.randn(4, 4, 4, 4).permute(order)
+        actual, was_ours = runs_on_gpuops(functools.partial(ours, x))
+        assert was_ours
+        torch.testing.assert_close(actual, stock(x), check_stride=True, rtol=1e-4, atol=1e-4)

@@ -66,7 +66,7 @@ def suggests_channels_last(tensor: torch.Tensor) -> bool:
     return (
         tensor.ndim in CHANNELS_LAST
         and tensor.stride(1) == 1
-        and tensor.stride(-1) >= tensor.shape[1]
+        and tensor.stride(0) >= tensor.stride(2) >= tensor.stride(-1) >= tensor.shape[1]
         and tensor.stride(2) > 1
     )
 

@@ -1,7 +1,7 @@
 """Batch norm and max pooling on the CPU: most of the time that is spent between convolutions."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -44,11 +44,8 @@ class _Gradient(torch.autograd.Function):
             _, pullback, *_ = torch.func.vjp(lambda *a: layer.theirs(*a, *layer.options), *inputs)
             return None, None, *pullback(cotangent)
         follow_threads()
-        return (
-            None,
-            None,
-            *map(theirs, _compiled_gradients(layer)(*map(ours, (cotangent, *inputs)))),
-        )
+        gradients = _compiled_gradients(layer)(*map(ours, (cotangent, *inputs)))
+        return None, None, *map(theirs, gradients)
 
 
 def _takes(tensors: list[Any]) -> bool:
@@ -94,7 +91,9 @@ def max_pool2d(
     """Stands in for ``torch.nn.functional.max_pool2d``, as PyTorch's module calls it."""
     if dilation not in (1, (1, 1)) or any(flags.values()) or x.ndim != 4 or not _takes([x]):
         return NotImplemented
-    options = [(n, n) if isinstance(n, int) else tuple(n) for n in (kernel_size, stride, padding)]
+    options = [
+        tuple(n) if isinstance(n, Iterable) else (n, n) for n in (kernel_size, stride, padding)
+    ]
     if any(2 * pad > size for size, pad in zip(options[0], options[2], strict=False)):
         return NotImplemented
     follow_threads()
