@@ -66,15 +66,7 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
 
 void plan_fused(Planner& planner) {
   const passes::Fused& op = *planner.node().as<passes::Fused>();
-  std::vector<Operand> inputs;
-  for (size_t index = 0; index < op.body.inputs.size(); ++index) {
-    inputs.push_back(planner.input(index).broadcast(op.shape));
-  }
-  const Dims order = steps::loop_order(planner, op.shape, inputs);
-  std::vector<Operand> outputs;
-  for (size_t index = 0; index < op.body.outputs.size(); ++index) {
-    outputs.push_back(planner.output(index, order));
-  }
+  const auto [inputs, outputs, order] = steps::fused_operands(planner, op);
   add_loop(planner, op.body, op.shape, inputs, outputs, order);
 }
 

@@ -3,7 +3,6 @@
 #include "ops/ctc.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/pool.h"
 #include "ops/quantized.h"
 #include "ops/rnn.h"
 #include "passes/fuse.h"
@@ -12,17 +11,6 @@ namespace gpuops::cudnn {
 namespace {
 
 using steps::is;
-
-constexpr steps::NodePlanner<kernels::Planner> kSharedKernels[] = {
-    {is<passes::Fused>, kernels::plan_fused},
-    {is<ops::Ctc>, kernels::plan_ctc},
-    {is<ops::Gather>, kernels::plan_gather},
-    {is<ops::Iota>, kernels::plan_iota},
-    {is<ops::MaxPool>, kernels::plan_max_pool},
-    {is<ops::MaxPoolGrad>, kernels::plan_max_pool},
-    {is<ops::QuantizedConv>, kernels::plan_quantized_conv},
-    {is<ops::Scatter>, kernels::plan_scatter},
-};
 
 bool accepts(Device& device, const Graph& graph, const Node& node) {
   const bool has_halves = std::ranges::any_of(
@@ -34,7 +22,7 @@ bool accepts(Device& device, const Graph& graph, const Node& node) {
     return !has_halves || !node.op->computes();
   }
   return node.op->algorithm_kind() || is<LibraryCall>(node) || is<ops::Matmul>(node) ||
-         steps::common_planner(node) || steps::find_planner(kSharedKernels, node);
+         steps::common_planner(node) || kernels::find_planner(node);
 }
 
 std::optional<Arrays> rewrite(Device& device, const Graph& graph, const Node& node,
@@ -73,7 +61,7 @@ void Planner::plan_node() {
     call->plan(*this);
   } else if (is<ops::Matmul>(node())) {
     plan_matmul(*this);
-  } else if (const auto plan = steps::find_planner(kSharedKernels, node())) {
+  } else if (const auto plan = kernels::find_planner(node())) {
     plan(*this);
   } else {
     steps::common_planner(node())(*this);

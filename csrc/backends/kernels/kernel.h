@@ -83,4 +83,7 @@ void plan_max_pool(Planner& planner);
 void plan_quantized_conv(Planner& planner);
 void plan_scatter(Planner& planner);
 
+// The one of those that plans this node, or null.
+void (*find_planner(const Node& node))(Planner&);
+
 }  // namespace gpuops::kernels

@@ -5,12 +5,10 @@
 #include "backends/mps/subgraphs.h"
 #include "backends/steps/stages.h"
 #include "core/dispatch.h"
-#include "ops/ctc.h"
+#include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/pool.h"
-#include "ops/quantized.h"
 #include "ops/types.h"
 #include "passes/fuse.h"
 #include "passes/partition.h"
@@ -26,17 +24,9 @@ struct GatherGradient final : Op {
   std::string_view name() const override { return "take_grad"; }
 };
 
-constexpr steps::NodePlanner<kernels::Planner> kShaders[] = {
-    {is<passes::Fused>, kernels::plan_fused},
-    {is<ops::Conv>, plan_direct_conv},
-    {is<ops::Ctc>, kernels::plan_ctc},
-    {is<ops::Gather>, kernels::plan_gather},
-    {is<ops::Iota>, kernels::plan_iota},
-    {is<ops::MaxPool>, kernels::plan_max_pool},
-    {is<ops::MaxPoolGrad>, kernels::plan_max_pool},
-    {is<ops::QuantizedConv>, kernels::plan_quantized_conv},
-    {is<ops::Scatter>, kernels::plan_scatter},
-};
+auto find_shader(const Node& node) {
+  return is<ops::Conv>(node) ? plan_direct_conv : kernels::find_planner(node);
+}
 
 bool accepts(const Context& context, const Graph& graph, const Node& node) {
   for (const ValueIds* values : {&node.inputs, &node.outputs}) {
@@ -55,8 +45,7 @@ bool accepts(const Context& context, const Graph& graph, const Node& node) {
                                   : ": each array must have fewer than 2^30 elements");
   }
   return runs_in_graph(context.settings, graph, node) || passes::is_fusable(node) ||
-         is<GatherGradient>(node) || steps::find_planner(kShaders, node) ||
-         steps::common_planner(node);
+         is<GatherGradient>(node) || find_shader(node) || steps::common_planner(node);
 }
 
 Array as_gather_gradient(const Arrays& inputs, int axis, const TensorType& result) {
@@ -129,7 +118,7 @@ class Planner final : public kernels::Planner {
       plan_subgraph(op->body);
     } else if (is<GatherGradient>(node())) {
       plan_gather_gradient();
-    } else if (const auto plan = steps::find_planner(kShaders, node())) {
+    } else if (const auto plan = find_shader(node())) {
       plan(*this);
     } else {
       steps::common_planner(node())(*this);

@@ -56,12 +56,6 @@ constexpr NodePlanner<Planner> kNodes[] = {
     {is<ops::Embed>, plan_embed}, {is<ops::Scan>, plan_scan},
 };
 
-}  // namespace
-
-void (*common_planner(const Node& node))(Planner&) {
-  return find_planner(kNodes, node);
-}
-
 Dims loop_order(const Planner& planner, const Dims& shape, std::span<const Operand> inputs) {
   std::vector<Dims> votes;
   for (size_t index = 0; index < planner.node().outputs.size(); ++index) {
@@ -77,6 +71,24 @@ Dims loop_order(const Planner& planner, const Dims& shape, std::span<const Opera
   }
   const auto support = [&](const Dims& order) { return std::ranges::count(votes, order); };
   return votes.empty() ? Dims::range(shape.size()) : *std::ranges::max_element(votes, {}, support);
+}
+
+}  // namespace
+
+void (*common_planner(const Node& node))(Planner&) {
+  return find_planner(kNodes, node);
+}
+
+FusedOperands fused_operands(Planner& planner, const passes::Fused& op) {
+  FusedOperands operands;
+  for (size_t index = 0; index < op.body.inputs.size(); ++index) {
+    operands.inputs.push_back(planner.input(index).broadcast(op.shape));
+  }
+  operands.order = loop_order(planner, op.shape, operands.inputs);
+  for (size_t index = 0; index < op.body.outputs.size(); ++index) {
+    operands.outputs.push_back(planner.output(index, operands.order));
+  }
+  return operands;
 }
 
 }  // namespace gpuops::steps

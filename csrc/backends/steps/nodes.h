@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/steps/planner.h"
+#include "passes/fuse.h"
 
 namespace gpuops::steps {
 
@@ -29,8 +30,14 @@ void (*common_planner(const Node& node))(Planner&);
 
 void plan_scan(Planner& planner);
 
-// The order in which a pass over `shape` should run and write: that which most of the large arrays
-// have. The caller's wishes count as arrays.
-Dims loop_order(const Planner& planner, const Dims& shape, std::span<const Operand> inputs);
+struct FusedOperands {
+  std::vector<Operand> inputs, outputs;
+  // In which the pass should run and write: that which most of the large arrays have. The caller's
+  // wishes count as arrays.
+  Dims order;
+};
+
+// Broadcasts the inputs of the current node, which is `op`, and places its outputs.
+FusedOperands fused_operands(Planner& planner, const passes::Fused& op);
 
 }  // namespace gpuops::steps
