@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/backend.h"
 #include "ops/composite.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -21,8 +22,12 @@ struct CheckScales final : HostOp {
   std::optional<Arrays> gradient(const Backward& use) const override { return use.cotangents; }
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const override {
-    for (int64_t index = 0; index < inputs[0].size(); ++index) {
-      const float scale = outputs[0].data<float>()[index] = inputs[0].data<float>()[index];
+    std::copy_n(inputs[0].data<float>(), inputs[0].size(), outputs[0].data<float>());
+    check(outputs[0]);
+  }
+
+  void check(const Tensor& scales) const {
+    for (const float scale : std::span(scales.data<float>(), scales.size())) {
       if (!(scale > 0 && std::isfinite(scale))) {
         throw Error(ErrorKind::Value, text(argument, " must be positive and finite, got ", scale))
             .in(op);
@@ -33,6 +38,11 @@ struct CheckScales final : HostOp {
   const char* op;
   const char* argument;
 };
+
+bool is_readable_constant(const Array& array) {
+  return !array.is_traced() && array.tensor().buffer->packed &&
+         &array.tensor().device() == &host() && array.tensor().is_dense(array.tensor().order());
+}
 
 bool is_8_bit(DType dtype) {
   return dtype == DType::Int8 || dtype == DType::UInt8;
@@ -52,7 +62,12 @@ struct Parameters {
     require_type(is_float(given.dtype()) || given.is_weak(), name, " must have a float type, got ",
                  given.dtype());
     const Array values = astype(given, DType::Float32);
-    return fit(name, apply_op(CheckScales(op, name), {values}, values.type()));
+    const CheckScales check(op, name);
+    if (is_readable_constant(values)) {  // It cannot change, so it needs no private copy.
+      check.check(values.tensor());
+      return fit(name, values);
+    }
+    return fit(name, apply_op(CheckScales(check), {values}, values.type()));
   }
 
   Array integers(const char* name, const Array& given, DType dtype) const {

@@ -48,6 +48,20 @@ CONVOLUTIONS = {
         (32, 1, 3, 3),
         dict(groups=32, stride=2, padding=1),
     ),
+    "depthwise-1d": ((2, 1300, 33), (1300, 1, 4), dict(groups=1300, padding=[(3, 0)])),
+    "depthwise-5x5-stride-2": (
+        (2, 19, 12, 35),
+        (19, 1, 5, 5),
+        dict(groups=19, stride=2, padding=2),
+    ),
+    "depthwise-7-overpadded": (
+        (1, 16, 3, 5),
+        (16, 1, 4, 7),
+        dict(groups=16, dilation=(2, 1), padding=[(9, 2), (22, 9)]),
+    ),
+    "depthwise-3d": ((1, 20, 4, 5, 6), (20, 1, 3, 2, 3), dict(groups=20, padding=1)),
+    "grouped-16": ((1, 48, 5, 17), (48, 16, 3, 3), dict(groups=3, padding=1)),
+    "grouped-2-1x1": ((2, 22, 5, 7), (22, 2, 1, 1), dict(groups=11)),
     "uneven-large": (
         (4, 20, 50, 45),
         (40, 20, 2, 4),

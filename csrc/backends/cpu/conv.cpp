@@ -1,6 +1,7 @@
 // Plans a convolution with the algorithm that was chosen for it.
 #include "backends/cpu/conv/blocked.h"
 #include "backends/cpu/conv/choice.h"
+#include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/nodes.h"
@@ -23,8 +24,9 @@ class ConvKernel {
         problem_(std::move(problem)),
         name_(algorithm.name),
         channels_(kernels, problem_.groups, problem_.depth, problem_.columns, sizeof(T),
-                  algorithm.kind == Kind::Depthwise ? Channels::Narrow::Diagonal
-                                                    : Channels::Narrow::Waste) {
+                  algorithm.kind != Kind::ImplicitGemm && problem_.is_depthwise()
+                      ? Channels::Narrow::Diagonal
+                      : Channels::Narrow::Waste) {
     for (const Sweep& sweep : problem_.sweeps) {
       if (algorithm.kind == Kind::Winograd) {
         winograd_.emplace_back(kernels, algorithm.variant, sweep, problem_.groups, problem_.depth,
@@ -33,6 +35,8 @@ class ConvKernel {
     }
     if (algorithm.kind == Kind::PixelBlocks) {
       blocked_.emplace(kernels, problem_.forward, problem_.depth, problem_.columns);
+    } else if (algorithm.kind == Kind::Sliding) {
+      sliding_.emplace(kernels, problem_.sweeps, problem_.groups, problem_.depth, taps());
     } else if (algorithm.kind != Kind::Winograd) {
       direct_ = direct();
     }
@@ -59,6 +63,12 @@ class ConvKernel {
     const Weights<T> weights{frame.at<T>(w), w.shape[0] / problem_.groups * w.strides[0],
                              w.strides[problem_.is_data ? 1 : 0],
                              w.strides[problem_.is_data ? 0 : 1], w.strides.back()};
+    if (sliding_) {
+      const auto packed =
+          frame.packed<Memory>(w, format(name_, {}), [&] { return sliding_->pack(weights); });
+      sliding_->run(source, {.w = packed->template data<T>(), .y = result, .bias = bias});
+      return;
+    }
     const auto by_winograd = [&](const Winograd<T>& winograd) {
       const auto transform = [&] { return winograd.transform_weights(weights, taps()); };
       const auto stored = winograd.stores_weights()
@@ -83,7 +93,8 @@ class ConvKernel {
   }
 
   void filter_gradient(const T* x, const T* dy, T* dw) const {
-    if (winograd_.empty() || !winograd_[0].filter_gradient(x, dy, dw)) {
+    if (sliding_ ? !sliding_->filter_gradient(x, dy, dw)
+                 : winograd_.empty() || !winograd_[0].filter_gradient(x, dy, dw)) {
       direct()->filter_gradient->run(x, dy, dw);
     }
   }
@@ -132,6 +143,7 @@ class ConvKernel {
   std::shared_ptr<const DirectKernels> direct_;
   std::vector<Winograd<T>> winograd_;
   std::optional<BlockedDataGradient<T>> blocked_;
+  std::optional<Sliding<T>> sliding_;
 };
 
 template <class T>

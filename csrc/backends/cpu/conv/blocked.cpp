@@ -100,7 +100,6 @@ bool BlockedDataGradient<T>::unblock(const T* blocked, T* dx) const {
   const int64_t columns = block_channels_.outputs();
   const int64_t run = blocks_.cells.back() * channels_;
   const int64_t length = sizes.back() * channels_;
-  const auto sum = kernels_.fold[kLaneOf<T>][static_cast<int>(Reduction::Sum)];
   std::atomic<bool> is_finite = true;
   parallel_ranges(lines.product(), double(lines.product() * length) / 2, [&](Range range) {
     for (int64_t line = range.begin; line < range.end; ++line) {
@@ -116,9 +115,7 @@ bool BlockedDataGradient<T>::unblock(const T* blocked, T* dx) const {
       copy_matrix(kernels_, from, to, length / run, run);
       copy_matrix(kernels_, from.from(length / run, 0), to.from(length / run, 0), 1, length % run);
     }
-    T total = 0;
-    sum({dx + range.begin * length, 1, range.size() * length, true, true, &total});
-    if (!std::isfinite(total)) {
+    if (!kernels_.all_finite(dx + range.begin * length, range.size() * length)) {
       is_finite = false;
     }
   });

@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/choice.h"
 
 #include "backends/cpu/conv/blocked.h"
+#include "backends/cpu/conv/sliding.h"
 
 namespace gpuops::cpu {
 namespace {
@@ -55,10 +56,16 @@ std::vector<ConvAlgorithm> conv_candidates(const ConvProblem& problem, int64_t l
   const double gemm_cost =
       direct_cost(problem, double(problem.groups * ceil_div(problem.columns, lanes)));
   std::vector<ConvAlgorithm> candidates{{"implicit_gemm", Kind::ImplicitGemm, gemm_cost}};
-  if (problem.groups > 1 && problem.depth == 1 && problem.columns == 1) {
-    return {{"depthwise", Kind::Depthwise, 0}, candidates[0]};
+  const double all_vectors = double(ceil_div(problem.groups * problem.columns, lanes));
+  if (can_slide(problem.sweeps, problem.groups, problem.depth, problem.columns)) {
+    constexpr double kShuffles = 1.1;
+    candidates.push_back({"sliding", Kind::Sliding, kShuffles * direct_cost(problem, all_vectors)});
   }
-  for (int shape = 0; shape < kWinogradShapeCount; ++shape) {
+  if (problem.is_depthwise()) {
+    // Each product has a load of its own.
+    candidates.push_back({"depthwise", Kind::Depthwise, 1.5 * direct_cost(problem, all_vectors)});
+  }
+  for (int shape = 0; !problem.is_depthwise() && shape < kWinogradShapeCount; ++shape) {
     // One axis only where two do not apply.
     const WinogradVariant variant{WinogradVariant{2, shape}.applies_to(problem.forward) ? 2 : 1,
                                   shape};

@@ -10,6 +10,8 @@ namespace gpuops::cpu {
 struct ConvProblem {
   explicit ConvProblem(const ops::Conv& op);
 
+  bool is_depthwise() const { return groups > 1 && depth == 1 && columns == 1; }
+
   bool is_data;
   bool is_filter;
   Sweep forward;
@@ -20,7 +22,7 @@ struct ConvProblem {
 };
 
 struct ConvAlgorithm {
-  enum class Kind { ImplicitGemm, Depthwise, Winograd, PixelBlocks };
+  enum class Kind { ImplicitGemm, Depthwise, Sliding, Winograd, PixelBlocks };
 
   std::string name;
   Kind kind;

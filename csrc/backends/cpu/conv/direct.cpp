@@ -100,7 +100,7 @@ void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* pack
         product.c = output.c + first_pixel * channels_.outputs() + panel.first;
         product.bias = output.bias ? output.bias + panel.first : nullptr;
         if constexpr (std::is_integral_v<T>) {
-          product.multipliers = output.multipliers + panel.first;
+          product.requantization.multipliers = output.requantization.multipliers + panel.first;
           kernel(product);
         } else {
           multiply_in_blocks(kernel, product);

@@ -23,6 +23,9 @@ struct Sweep {
     int64_t output_stride = 0;  // In pixels of the result.
     int64_t tap_stride = 0;     // In taps of the weights. Negative mirrors them.
 
+    int64_t input(int64_t output, int64_t tap) const {
+      return output * stride + tap * dilation - before;
+    }
     int64_t window(int64_t count) const { return (count - 1) * stride + (taps - 1) * dilation + 1; }
     bool is_padded() const { return before > 0 || window(outputs) - before > inputs; }
   };

@@ -17,17 +17,27 @@ struct Floats : Reader {
     return xsimd::fma(a, b, sum);
   }
 
+  template <int Vectors>
   struct Writer {
-    explicit Writer(const Product<T>& product) : accumulate(product.accumulate) {}
+    explicit Writer(const Product<T>& product)
+        : accumulate(product.accumulate), last{product.columns - (Vectors - 1) * kLanes<T>} {}
 
-    template <int Vectors>
-    GPUOPS_INLINE void write(T* row, const Vector<T> (&sums)[Vectors], Part last) const {
-      write_each<T>(sums, last, [&](auto access, int64_t column, Vector<T> sum) {
-        access.store(row + column, accumulate ? sum + access.load(row + column) : sum);
-      });
+    GPUOPS_INLINE void write(T* row, const Vector<T> (&sums)[Vectors]) const {
+      const auto write_one = [&](auto access, T* to, Vector<T> sum) {
+        access.store(to, accumulate ? sum + access.load(to) : sum);
+      };
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        if (vector + 1 < Vectors || last.count == kLanes<T>) {
+          write_one(Whole(), row + vector * kLanes<T>, sums[vector]);
+        } else {
+          write_one(last, row + vector * kLanes<T>, sums[vector]);
+        }
+      }
     }
 
     bool accumulate;
+    Part last;
   };
 };
 

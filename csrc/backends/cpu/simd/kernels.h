@@ -21,6 +21,14 @@ struct Offsets {
   int64_t step = 0;
 };
 
+// How an integer sum becomes a byte: it is scaled, rounded, shifted, saturated to uint8, and
+// flipped.
+struct Requantization {
+  const float* multipliers = nullptr;  // By channel. Read in whole vectors.
+  int16_t shift = 0;
+  uint8_t flip = 0;
+};
+
 // The one matrix micro-kernel:
 //
 //   c[c_rows[m] + n] = bias[n] + sum over s < segments, k < depth of
@@ -55,16 +63,64 @@ struct Product {
   const T* bias = nullptr;  // May be null.
   bool accumulate = false;  // Floats only: adds to c.
 
-  // Integers only. Each sum is scaled, rounded, shifted and saturated to a byte.
-  const float* multipliers = nullptr;  // Read in whole vectors.
-  int32_t zero_point = 0;
-  int32_t lowest = 0;
+  Requantization requantization;  // Integers only.
 
   Lookahead* lookahead = nullptr;  // Advanced once for each tile of 6 or 8 rows.
 };
 
 template <class T>
 using Multiply = void (*)(const Product<T>&);
+
+// The taps and the stride of a Stencil along its line.
+struct StencilShape {
+  int taps;
+  int stride;
+  constexpr bool takes_groups() const { return taps <= 3; }
+};
+inline constexpr StencilShape kStencilShapes[] = {{1, 1}, {2, 1}, {3, 1}, {4, 1},
+                                                  {5, 1}, {7, 1}, {3, 2}, {5, 2}};
+inline constexpr int kStencilShapeCount = 8;
+// The most outputs that a kernel takes at once. Half as many, too, divide the usual image sizes.
+inline constexpr int kStencilRun = 14;
+inline constexpr int kStencilLines = 3;
+
+// One line of a convolution whose channels mix only within small groups:
+//
+//   y[o * y_step + c] = bias[c] + sum over l < lines, t < taps, m < group of
+//       x[l][(o * stride + t - before) * channels + c - c % group + m] *
+//       w[c / lanes * w_vector + w_lines[l] + t * w_tap + m * lanes + c % lanes]
+//
+// Cells outside a line's `inputs` are padding. The gradient reads y, and adds to w.
+template <class T>
+struct Stencil {
+  using Element = typename Product<T>::Result;
+
+  int64_t outputs = 0;
+  int64_t inputs = 0;
+  int64_t before = 0;
+  int64_t channels = 0;  // At least a vector.
+  int64_t group = 1;     // A power of two.
+  int64_t lines = 0;
+
+  const Element* const* x = nullptr;
+  T* w = nullptr;
+  const int64_t* w_lines = nullptr;
+  int64_t w_tap = 0;
+  int64_t w_vector = 0;
+  Element* y = nullptr;
+  int64_t y_step = 0;
+  const T* bias = nullptr;  // May be null.
+  // Integers only. A word holds a channel of kStencilLines lines, each byte XORed with `flip`, and
+  // `lines` counts those sets.
+  uint8_t flip = 0;
+  T padding = 0;
+  Requantization requantization;
+
+  Lookahead* lookahead = nullptr;  // Advanced once for each run and vector of channels.
+};
+
+template <class T>
+using Slide = void (*)(const Stencil<T>&);
 
 // A rectangle of elements. Strides are in elements.
 struct TileCopy {
@@ -229,6 +285,8 @@ template <class T>
 struct FloatKernels {
   Multiply<T> multiply;
   Multiply<T> multiply_diagonal;
+  Slide<T> slide[2][kStencilShapeCount];  // For single channels, and for groups.
+  Slide<T> slide_gradient[2][kStencilShapeCount];
   WinogradKernels<T> winograd[2][kWinogradShapeCount];  // Along one axis, and along two.
   void (*max_pool)(const PoolRun<T>&);
   void (*max_pool_grad)(const PoolRun<T>&);
@@ -248,15 +306,17 @@ struct Widen {
   int64_t runs = 1;  // Of `count` bytes each.
   int64_t source_step = 0;
   int64_t destination_step = 0;  // In parts.
-  bool overfills = false;        // Whether the rest of a run's last word may be written to.
+  bool overfills = false;        // Whether all that lies between the runs may be written to.
 };
 
 struct QuantizedKernels {
-  Multiply<int32_t> multiply_pairs;     // Words of two int16.
-  Multiply<int32_t> multiply_diagonal;  // One byte of a for each column, and one int16 in b.
-  Multiply<int32_t> multiply_quads;     // Words of four bytes, signed in b. May be null.
-  bool quads_are_unsigned;              // In a.
-  void (*widen[3])(const Widen&);       // To parts of 1, 2 and 4 bytes.
+  Multiply<int32_t> multiply_pairs;          // Words of two int16.
+  Multiply<int32_t> multiply_diagonal;       // One byte of a for each column, and one int16 in b.
+  Multiply<int32_t> multiply_quads;          // Words of four bytes, signed in b. May be null.
+  Slide<int32_t> slide[kStencilShapeCount];  // The same.
+  bool quads_are_unsigned;                   // In a and in x.
+  void (*multiply_scales)(float x, const float* w, float y, int64_t count, float* multipliers);
+  void (*widen[3])(const Widen&);  // To parts of 1, 2 and 4 bytes.
 };
 
 struct Kernels {
@@ -288,6 +348,14 @@ struct Kernels {
   void add_to(int lane, void* total, const void* term, int64_t count) const {
     const MapArgument terms[] = {{total, -1}, {term, -1}};
     map[lane][static_cast<int>(Function::Add)](terms, total, count);
+  }
+
+  // False also if their sum overflows.
+  template <class T>
+  bool all_finite(const T* values, int64_t count) const {
+    T total = 0;
+    fold[kLaneOf<T>][static_cast<int>(Reduction::Sum)]({values, 1, count, true, true, &total});
+    return total - total == 0;
   }
 
   template <class T>

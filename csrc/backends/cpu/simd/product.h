@@ -69,12 +69,12 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
       }
     }
 
-    const typename Arithmetic::Writer writer(product);
+    const typename Arithmetic::template Writer<Vectors> writer(product);
     const Offsets c_rows = product.c_rows;
     auto* const c = product.c;
     GPUOPS_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      writer.write(c + offset_at(c_rows, first_row + row), sums[row], last);
+      writer.write(c + offset_at(c_rows, first_row + row), sums[row]);
     }
   }
 }
@@ -112,19 +112,6 @@ void multiply(const Product<T>& product) {
       multiply_panel<Arithmetic, index() + 1>(product);
     }
   });
-}
-
-// Calls `write(access, column, sum)` for each vector of a row.
-template <class T, int Vectors, class Write>
-GPUOPS_INLINE void write_each(const Vector<T> (&sums)[Vectors], Part last, Write write) {
-  GPUOPS_UNROLL
-  for (int vector = 0; vector < Vectors; ++vector) {
-    if (vector + 1 < Vectors || last.count == kLanes<T>) {
-      write(Whole(), vector * kLanes<T>, sums[vector]);
-    } else {
-      write(last, vector * kLanes<T>, sums[vector]);
-    }
-  }
 }
 
 // The usual way to read a: one element for all columns.

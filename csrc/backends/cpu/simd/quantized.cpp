@@ -1,76 +1,83 @@
 // Products of 8-bit integers. All sums are exact: no instruction that saturates is used.
 #include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/stencil.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
 using Words = Vector<int32_t>;
 
-// Stores the first `count` of up to four vectors of words as bytes, after adding `shift` and
-// saturating to uint8, and then XORed with `flip`. The narrowing instructions do the saturating.
+// Up to four vectors of words as bytes, after adding `shift` and saturating to uint8, and then
+// XORed with `flip`. The narrowing instructions do the saturating.
 template <int Vectors>
-GPUOPS_INLINE void store_bytes(uint8_t* destination, const Words (&words)[Vectors], int16_t shift,
-                               uint8_t flip, int64_t count) {
+GPUOPS_INLINE Vector<uint8_t> narrow(const Words (&words)[Vectors], const Requantization& how) {
   const auto at = [&](int index) { return words[index < Vectors ? index : 0]; };
+  const Vector<int16_t> shift(how.shift);
 #if XSIMD_WITH_AVX512BW
   const auto halves = [&](int index) {
-    return _mm512_adds_epi16(_mm512_packs_epi32(at(index), at(index + 1)),
-                             _mm512_set1_epi16(shift));
+    return _mm512_adds_epi16(_mm512_packs_epi32(at(index), at(index + 1)), shift);
   };
   const Vector<uint8_t> bytes = _mm512_permutexvar_epi32(
       _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
       _mm512_packus_epi16(halves(0), halves(Vectors > 2 ? 2 : 0)));
-  _mm512_mask_storeu_epi8(destination, ~uint64_t{0} >> (64 - count), bytes ^ Vector<uint8_t>(flip));
-#else
-#if XSIMD_WITH_NEON64
+#elif XSIMD_WITH_NEON64
   const auto narrowed = [&](int index) {
-    return vqmovun_s16(
-        vqaddq_s16(vqmovn_high_s32(vqmovn_s32(at(index)), at(index + 1)), vdupq_n_s16(shift)));
+    return vqmovun_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(at(index)), at(index + 1)), shift));
   };
-  Vector<uint8_t> bytes = vcombine_u8(narrowed(0), narrowed(2));
+  const Vector<uint8_t> bytes = vcombine_u8(narrowed(0), narrowed(2));
 #elif XSIMD_WITH_AVX2
   const auto halves = [&](int index) {
-    return _mm256_adds_epi16(_mm256_packs_epi32(at(index), at(index + 1)),
-                             _mm256_set1_epi16(shift));
+    return _mm256_adds_epi16(_mm256_packs_epi32(at(index), at(index + 1)), shift);
   };
-  Vector<uint8_t> bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(halves(0), halves(2)),
-                                                      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  const Vector<uint8_t> bytes = _mm256_permutevar8x32_epi32(
+      _mm256_packus_epi16(halves(0), halves(2)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 #else
   const auto halves = [&](int index) {
-    return _mm_adds_epi16(_mm_packs_epi32(at(index), at(index + 1)), _mm_set1_epi16(shift));
+    return _mm_adds_epi16(_mm_packs_epi32(at(index), at(index + 1)), shift);
   };
-  Vector<uint8_t> bytes = _mm_packus_epi16(halves(0), halves(2));
+  const Vector<uint8_t> bytes = _mm_packus_epi16(halves(0), halves(2));
 #endif
-  bytes ^= Vector<uint8_t>(flip);
-  // With a constant size, the copy is a store or two.
-  constexpr int64_t kWhole = Vectors * kLanes<int32_t>;
-  count == kWhole ? std::memcpy(destination, &bytes, kWhole)
-                  : std::memcpy(destination, &bytes, static_cast<size_t>(count));
-#endif
+  return bytes ^ Vector<uint8_t>(how.flip);
 }
 
-struct Requantize {
-  explicit Requantize(const Product<int32_t>& product)
-      : multipliers(product.multipliers),
-        shift(static_cast<int16_t>(product.zero_point - product.lowest)),
-        flip(static_cast<uint8_t>(product.lowest)) {}
+GPUOPS_INLINE Words scale_and_round(Words sum, Vector<float> multipliers) {
+  // Whatever int32 cannot hold would become its lowest value, which is right only on one side.
+  return xsimd::nearbyint_as_int(
+      xsimd::min(xsimd::batch_cast<float>(sum) * multipliers, Vector<float>(256)));
+}
 
-  template <int Vectors>
-  GPUOPS_INLINE void write(uint8_t* row, const Words (&sums)[Vectors], Part last) const {
+// Writes the rows of a Product.
+template <int Vectors>
+class Requantize {
+ public:
+  GPUOPS_INLINE Requantize(const Product<int32_t>& product)
+      : how_(product.requantization), columns_(product.columns) {}
+
+  GPUOPS_INLINE void write(uint8_t* row, const Words (&sums)[Vectors]) const {
     Words rounded[Vectors];
     GPUOPS_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
-      const Vector<float> real =
-          xsimd::batch_cast<float>(sums[vector]) * load(multipliers + vector * kLanes<float>);
-      // Whatever int32 cannot hold would become its lowest value, which is right only on one side.
-      rounded[vector] = xsimd::nearbyint_as_int(xsimd::min(real, Vector<float>(256)));
+      rounded[vector] =
+          scale_and_round(sums[vector], load(how_.multipliers + vector * kLanes<float>));
     }
-    store_bytes(row, rounded, shift, flip, (Vectors - 1) * kLanes<int32_t> + last.count);
+    const Vector<uint8_t> bytes = narrow(rounded, how_);
+#if XSIMD_WITH_AVX512BW
+    if constexpr (Vectors > 2) {
+      _mm512_mask_storeu_epi8(row, ~uint64_t{0} >> (64 - columns_), bytes);
+    } else {
+      _mm256_mask_storeu_epi8(row, ~uint32_t{0} >> (32 - columns_), _mm512_castsi512_si256(bytes));
+    }
+#else
+    // With a constant size, the copy is a store or two.
+    constexpr int64_t kWhole = Vectors * kLanes<int32_t>;
+    columns_ == kWhole ? std::memcpy(row, &bytes, kWhole)
+                       : std::memcpy(row, &bytes, static_cast<size_t>(columns_));
+#endif
   }
 
-  const float* multipliers;
-  int16_t shift;
-  uint8_t flip;
+ private:
+  Requantization how_;
+  int64_t columns_;
 };
 
 // Each column has one unsigned byte of a, which becomes the low half of its word.
@@ -92,7 +99,8 @@ struct DiagonalBytes {
 
 template <class Reader>
 struct Pairs : Reader {
-  using Writer = Requantize;
+  template <int Vectors>
+  using Writer = Requantize<Vectors>;
 
   static GPUOPS_INLINE Words multiply_add(Words a, Words b, Words sum) {
 #if defined(GPUOPS_DOT_PRODUCTS) && XSIMD_WITH_AVX512BW
@@ -114,7 +122,8 @@ struct Pairs : Reader {
 
 #ifdef GPUOPS_DOT_PRODUCTS
 struct Quads : Dense {
-  using Writer = Requantize;
+  template <int Vectors>
+  using Writer = Requantize<Vectors>;
 
   static GPUOPS_INLINE Words multiply_add(Words a, Words b, Words sum) {
 #if XSIMD_WITH_NEON64
@@ -124,32 +133,109 @@ struct Quads : Dense {
 #endif
   }
 };
+
+struct SlidingQuads {
+  static GPUOPS_INLINE int64_t members(const Stencil<int32_t>&) { return 1; }
+
+  class Reader {
+   public:
+    GPUOPS_INLINE Reader(const Stencil<int32_t>& job, int64_t line, int64_t, int64_t channel)
+        : flip_(xsimd::bitwise_cast<int32_t>(Vector<uint8_t>(job.flip))) {
+      for (int index = 0; index < kStencilLines; ++index) {
+        x_[index] = job.x[line * kStencilLines + index] + channel;
+      }
+    }
+
+    // The fourth byte of a word meets a weight of 0.
+    GPUOPS_INLINE Words read(int64_t offset) const {
+#if XSIMD_WITH_AVX512BW
+      const Words own_byte = load(kLaneNumbers<int32_t>) * Words(0x01010101);
+      const auto line = [&](int index) {
+        return _mm512_broadcast_i32x4(
+            _mm_loadu_si128(reinterpret_cast<const __m128i*>(x_[index] + offset)));
+      };
+      __m512i words = _mm512_shuffle_epi8(line(0), own_byte);
+      words = _mm512_mask_shuffle_epi8(words, 0x2222222222222222, line(1), own_byte);
+      return Words(_mm512_mask_shuffle_epi8(words, 0x4444444444444444, line(2), own_byte)) ^ flip_;
+#else
+      const auto line = [&](int index) {
+        return DiagonalBytes::read(reinterpret_cast<const int32_t*>(x_[index] + offset), 0);
+      };
+      return (line(0) | line(1) << 8 | line(2) << 16) ^ flip_;
 #endif
+    }
+
+   private:
+    const uint8_t* x_[kStencilLines];
+    Words flip_;
+  };
+
+  static GPUOPS_INLINE Words multiply_add(Words a, Words b, Words sum) {
+    return Quads::multiply_add(a, b, sum);
+  }
+
+  // Four outputs are narrowed at once.
+  template <int Outputs>
+  static GPUOPS_INLINE void write(const Stencil<int32_t>& job, uint8_t* y, int64_t channel,
+                                  const Words (&sums)[Outputs], int64_t count) {
+    const Words bias = load(job.bias + channel);
+    const Vector<float> multipliers = load(job.requantization.multipliers + channel);
+    int64_t offset = 0;
+    GPUOPS_UNROLL
+    for (int first = 0; first < Outputs; first += 4) {
+      Words rounded[4];
+      GPUOPS_UNROLL
+      for (int index = 0; index < 4; ++index) {
+        rounded[index] = first + index < Outputs
+                             ? scale_and_round(sums[first + index] + bias, multipliers)
+                             : rounded[0];
+      }
+      uint8_t bytes[4][kLanes<int32_t>];
+      store(bytes[0], narrow(rounded, job.requantization));
+      GPUOPS_UNROLL
+      for (int index = 0; index < 4; ++index, offset = opaque(offset + job.y_step)) {
+        if (first + index == count || first + index == Outputs) {
+          return;
+        }
+        std::memcpy(y + offset, bytes[index], sizeof bytes[index]);
+      }
+    }
+  }
+};
+#endif
+
+void multiply_scales(float x, const float* w, float y, int64_t count, float* multipliers) {
+  for_each_vector<float>(count, [&](int64_t index, auto access) {
+    // Finite, so that a sum of 0 stays 0.
+    access.store(multipliers + index, xsimd::min(x * access.load(w + index) / y,
+                                                 Vector<float>(std::numeric_limits<float>::max())));
+  });
+}
 
 // The compiler vectorises the inner loop.
 template <class Piece>
 void widen(const Widen& given) {
   const Widen job = given;  // A copy, which the stores cannot be thought to change.
   int64_t run = 0;
-  // A pixel of three channels goes as a whole word, whose last byte is the next pixel's.
-  if (sizeof(Piece) == 1 && job.count == 3 && job.overfills) {
-    const uint32_t flips = static_cast<uint8_t>(job.flip ^ job.shift) * 0x01010101u;
-    for (; run + 1 < job.runs; ++run) {
-      uint32_t word;
-      std::memcpy(&word, job.source + run * job.source_step, sizeof word);
-      word ^= flips;
-      std::memcpy(static_cast<Piece*>(job.destination) + run * job.destination_step, &word,
-                  sizeof word);
+  const auto widen_runs = [&](int64_t end, auto count) {
+    for (; run < end; ++run) {
+      const uint8_t* __restrict source = job.source + run * job.source_step;
+      Piece* __restrict destination =
+          static_cast<Piece*>(job.destination) + run * job.destination_step;
+      for (int64_t index = 0; index < count; ++index) {
+        destination[index] = static_cast<Piece>((source[index] ^ job.flip) - job.shift);
+      }
     }
-  }
-  for (; run < job.runs; ++run) {
-    const uint8_t* __restrict source = job.source + run * job.source_step;
-    Piece* __restrict destination =
-        static_cast<Piece*>(job.destination) + run * job.destination_step;
-    for (int64_t index = 0; index < job.count; ++index) {
-      destination[index] = static_cast<Piece>((source[index] ^ job.flip) - job.shift);
+  };
+  // Short runs go as whole vectors, whose excess the next runs write over.
+  const auto overfill = [&](auto size) {
+    if (job.overfills && job.count <= size && run == 0) {
+      widen_runs(job.runs - 1 - size / smaller(job.source_step, job.destination_step), size);
     }
-  }
+  };
+  overfill(std::integral_constant<int64_t, 16>());
+  overfill(std::integral_constant<int64_t, 32>());
+  widen_runs(job.runs, job.count);
 }
 
 }  // namespace
@@ -160,8 +246,11 @@ void add_quantized(Kernels& kernels) {
   quantized.multiply_diagonal = multiply<Pairs<DiagonalBytes>>;
 #ifdef GPUOPS_DOT_PRODUCTS
   quantized.multiply_quads = multiply<Quads>;
+  for_each_constant<kStencilShapeCount>(
+      [&](auto shape) { quantized.slide[shape()] = slide<SlidingQuads, shape()>; });
   quantized.quads_are_unsigned = !XSIMD_WITH_NEON64;
 #endif
+  quantized.multiply_scales = multiply_scales;
   quantized.widen[0] = widen<uint8_t>;
   quantized.widen[1] = widen<int16_t>;
   quantized.widen[2] = widen<int32_t>;

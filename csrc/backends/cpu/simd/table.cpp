@@ -12,6 +12,7 @@ void add_all(Kernels& kernels) {
   add_pool(kernels);
   add_quantized(kernels);
   add_rnn(kernels);
+  add_stencil(kernels);
   add_winograd(kernels);
 }
 

@@ -15,7 +15,7 @@
 #else
 #define GPUOPS_INLINE inline __attribute__((always_inline))
 #define GPUOPS_FLATTEN __attribute__((flatten))
-#define GPUOPS_UNROLL _Pragma("GCC unroll 16")
+#define GPUOPS_UNROLL _Pragma("GCC unroll 32")
 #endif
 
 #if XSIMD_WITH_NEON64
@@ -152,6 +152,9 @@ GPUOPS_INLINE GPUOPS_FLATTEN void for_each_vector(int64_t count, Body body) {
   }
 }
 
+template <class T>
+inline constexpr T kLaneNumbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
 // `value` in the lanes that `access` covers, and `other` in the rest.
 template <class T>
 GPUOPS_INLINE Vector<T> or_else(Whole, Vector<T> value, Vector<T>) {
@@ -160,8 +163,8 @@ GPUOPS_INLINE Vector<T> or_else(Whole, Vector<T> value, Vector<T>) {
 
 template <class T>
 GPUOPS_INLINE Vector<T> or_else(Part access, Vector<T> value, Vector<T> other) {
-  static constexpr T indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return xsimd::select(load(indices) < Vector<T>(static_cast<T>(access.count)), value, other);
+  return xsimd::select(load(kLaneNumbers<T>) < Vector<T>(static_cast<T>(access.count)), value,
+                       other);
 }
 
 // Calls `body(std::integral_constant<int, i>())` for each i below Count.
@@ -176,6 +179,15 @@ GPUOPS_INLINE int64_t smaller(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
+// Keeps what depends on a value inside its loop. The compiler would work it all out first, and
+// spill it.
+GPUOPS_INLINE int64_t opaque(int64_t value) {
+#ifdef __GNUC__
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
 // Each file fills in its part of the table.
 void add_copy(Kernels& kernels);
 void add_ctc(Kernels& kernels);
@@ -184,6 +196,7 @@ void add_gemm(Kernels& kernels);
 void add_pool(Kernels& kernels);
 void add_quantized(Kernels& kernels);
 void add_rnn(Kernels& kernels);
+void add_stencil(Kernels& kernels);
 void add_winograd(Kernels& kernels);
 
 }  // namespace gpuops::cpu::GPUOPS_ISA

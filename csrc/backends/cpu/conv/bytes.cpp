@@ -1,0 +1,248 @@
+#include "backends/cpu/conv/bytes.h"
+
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/sliding.h"
+
+namespace gpuops::cpu {
+namespace {
+
+// What the dot products need taken off an unsigned byte.
+int32_t quad_shift(const Kernels& kernels) {
+  return kernels.quantized.quads_are_unsigned ? 0 : 128;
+}
+
+// The part of the input's zero point that the kernel leaves in its words.
+class LeftOver {
+ public:
+  LeftOver(int32_t value, const int32_t* bias, std::span<const uint32_t> sums)
+      : value_(static_cast<uint32_t>(value)), bias_(std::ssize(sums)) {
+    for (size_t index = 0; index < sums.size(); ++index) {
+      bias_.data()[index] =
+          static_cast<int32_t>(static_cast<uint32_t>(bias[index]) - value_ * sums[index]);
+    }
+  }
+
+  const int32_t* bias() const { return bias_.data(); }
+  int32_t padding() const { return static_cast<int32_t>((value_ & 0xff) * 0x01010101u); }
+
+ private:
+  uint32_t value_;
+  Scratch<int32_t> bias_;
+};
+
+// The implicit matrix product, for one kind of word. With one to a word, the layer is depthwise: it
+// keeps its input as bytes, and has a word for each weight.
+class WordKernel final : public ByteKernel {
+ public:
+  WordKernel(const Kernels& kernels, const Sweep& sweep, int64_t groups, const Dims& w_shape,
+             int per_word, bool reads_in_place)
+      : kernels_(kernels),
+        per_word_(per_word),
+        width_(sweep.axes.back()),
+        pixel_bytes_(groups * w_shape[1]),
+        // Few channels would leave words part empty, so all taps along the width go in one run.
+        folds_(groups == 1 && width_.taps > width_.stride && width_.dilation == 1 &&
+               w_shape[1] % per_word != 0 && w_shape[1] < 16),
+        taps_(sweep.taps() / (folds_ ? width_.taps : 1)),
+        depth_(w_shape[1] * (folds_ ? width_.taps : 1)),
+        channels_(kernels, groups, ceil_div(depth_, per_word), w_shape[0] / groups, sizeof(int32_t),
+                  per_word == 1 ? Channels::Narrow::DiagonalBytes : Channels::Narrow::Waste),
+        sweep_(folds_ ? folded(sweep) : sweep, channels_, taps_, sizeof(int32_t),
+               kernels.lanes<int32_t>(), !reads_in_place) {}
+
+  const char* name() const override {
+    constexpr const char* kNames[2][3] = {
+        {"depthwise", "exact 16-bit pairs", "8-bit dot products"},
+        {"", "exact 16-bit pairs along the width", "8-bit dot products along the width"}};
+    return kNames[folds_][per_word_ / 2];
+  }
+
+  Packed pack(Bytes w, std::span<const uint8_t> zero_points) const override {
+    const int64_t row = taps_ * channels_.depth();
+    std::vector<int32_t> words(row * channels_.outputs());
+    std::vector<uint32_t> sums(zero_points.size());
+    for (int64_t output = 0; output < channels_.outputs(); ++output) {
+      int32_t* own = &words[output * row];
+      widen({w.data + output * taps_ * depth_, own, depth_, w.flip, zero_points[output], taps_,
+             depth_, channels_.depth() * per_word_},
+            per_word_);
+      if (per_word_ == 4) {
+        const auto* bytes = reinterpret_cast<const int8_t*>(own);
+        sums[output] = std::accumulate(bytes, bytes + 4 * row, uint32_t{0});
+      } else if (per_word_ == 1) {
+        sums[output] = std::accumulate(own, own + row, uint32_t{0});
+      }
+    }
+    const int64_t group_stride = channels_.outputs() / channels_.groups() * row;
+    return {
+        channels_.pack_all<int32_t>({words.data(), group_stride, row, 1, channels_.depth()}, taps_),
+        sums};
+  }
+
+  void run(Bytes x, int32_t zero_point, const Packed& weights, Output output) const override {
+    const int32_t shift = per_word_ == 2 ? zero_point : per_word_ == 4 ? quad_shift(kernels_) : 0;
+    const LeftOver left_over(zero_point - shift, output.bias, weights.sums);
+    const auto copy = [&](Range pixels, Range words, int32_t* to, int64_t pitch) {
+      const Widen job{.source = x.data,
+                      .destination = to,
+                      .flip = x.flip,
+                      .shift = shift,
+                      .runs = pixels.size(),
+                      .source_step = pixel_bytes_,
+                      .destination_step = pitch * input_parts()};
+      if (folds_) {
+        stage_windows(job, pixels.begin, static_cast<uint8_t>(zero_point ^ x.flip));
+      } else {
+        stage_pixels(job, pixels.begin, words);
+      }
+    };
+    const QuantizedKernels& kernels = kernels_.quantized;
+    const Multiply<int32_t> kernel = per_word_ == 4   ? kernels.multiply_quads
+                                     : per_word_ == 2 ? kernels.multiply_pairs
+                                                      : kernels.multiply_diagonal;
+    const Image image{x.data, pixel_bytes_ * (folds_ ? width_.stride : 1)};
+    sweep_.run<int32_t>(
+        kernel, {image, left_over.padding(), std::ref(copy)}, weights.words.data<int32_t>(),
+        {.c = output.y, .bias = left_over.bias(), .requantization = output.requantization});
+  }
+
+ private:
+  // Its pixels are the windows of the outputs along the width.
+  static Sweep folded(Sweep sweep) {
+    const int64_t outputs = sweep.axes.back().outputs;
+    sweep.axes.back() = {outputs, outputs};
+    sweep.make_dense();
+    return sweep;
+  }
+
+  int input_parts() const { return per_word_ == 2 ? 2 : 4; }
+
+  void widen(Widen job, int per_word) const {
+    if (job.count == job.source_step && job.count == job.destination_step) {
+      job.count *= std::exchange(job.runs, 1);
+    }
+    kernels_.quantized.widen[2 - std::countr_zero(unsigned(per_word))](job);
+  }
+
+  // What fills up a run's last word does not matter, because the weights have zeros there.
+  void stage_pixels(const Widen& all, int64_t first_pixel, Range words) const {
+    const auto stage = [&](int64_t first, int64_t count, int64_t word) {
+      Widen job = all;
+      job.source += first_pixel * pixel_bytes_ + first;
+      job.destination = static_cast<int32_t*>(job.destination) + (word - words.begin);
+      job.count = count;
+      job.overfills = channels_.groups() == 1;
+      widen(job, input_parts());
+    };
+    if (per_word_ == 1) {
+      stage(4 * words.begin, std::min(4 * words.end, pixel_bytes_) - 4 * words.begin, words.begin);
+    } else if (depth_ % per_word_ == 0) {
+      stage(words.begin * per_word_, words.size() * per_word_, words.begin);
+    } else {
+      for (int64_t word = words.begin; word < words.end; word += channels_.depth()) {
+        stage(word / channels_.depth() * depth_, depth_, word);
+      }
+    }
+  }
+
+  // The windows are those of one line. It is copied first, to put its padding around it.
+  void stage_windows(Widen job, int64_t first_window, uint8_t padding) const {
+    const int64_t origin = width_.input(first_window % width_.outputs, 0);
+    const int64_t pixels = width_.window(job.runs);
+    const int64_t begin = std::clamp<int64_t>(-origin, 0, pixels);
+    const int64_t end = std::clamp(width_.inputs - origin, begin, pixels);
+    const int64_t first_pixel = first_window / width_.outputs * width_.inputs + origin + begin;
+    const Scratch<uint8_t> line(pixels * pixel_bytes_);
+    std::memset(line.data(), padding, pixels * pixel_bytes_);
+    if (begin < end) {
+      std::memcpy(line.data() + begin * pixel_bytes_, job.source + first_pixel * pixel_bytes_,
+                  (end - begin) * pixel_bytes_);
+    }
+    job.source = line.data();
+    job.count = depth_;
+    job.source_step = width_.stride * pixel_bytes_;
+    job.overfills = true;
+    widen(job, input_parts());
+  }
+
+  const Kernels& kernels_;
+  int per_word_;
+  Sweep::Axis width_;
+  int64_t pixel_bytes_;
+  bool folds_;
+  int64_t taps_;
+  int64_t depth_;  // In bytes.
+  Channels channels_;
+  DirectSweep sweep_;
+};
+
+// A depthwise layer on dot products. A word holds one channel of kStencilLines lines.
+class SlidingKernel final : public ByteKernel {
+ public:
+  SlidingKernel(const Kernels& kernels, const Sweep& sweep, int64_t channels)
+      : kernels_(kernels),
+        taps_(sweep.taps()),
+        width_(sweep.axes.back().taps),
+        words_(ceil_div(taps_ / width_, kStencilLines) * width_),
+        sliding_(kernels, {sweep}, channels, 1, words_) {}
+
+  const char* name() const override { return "sliding 8-bit dot products"; }
+
+  Packed pack(Bytes w, std::span<const uint8_t> zero_points) const override {
+    std::vector<int32_t> words(zero_points.size() * words_);
+    std::vector<uint32_t> sums(zero_points.size());
+    for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
+      for (int64_t tap = 0; tap < taps_; ++tap) {
+        const int64_t line = tap / width_;
+        const int weight = (w.data[channel * taps_ + tap] ^ w.flip) - zero_points[channel];
+        words[channel * words_ + line / kStencilLines * width_ + tap % width_] |=
+            (weight & 0xff) << line % kStencilLines * 8;
+        sums[channel] += static_cast<uint32_t>(weight);
+      }
+    }
+    return {sliding_.pack({words.data(), words_, 0, 0, 1}), sums};
+  }
+
+  void run(Bytes x, int32_t zero_point, const Packed& weights, Output output) const override {
+    const int32_t shift = quad_shift(kernels_);
+    const LeftOver left_over(zero_point - shift, output.bias, weights.sums);
+    sliding_.run(x.data, {.w = weights.words.data<int32_t>(),
+                          .y = output.y,
+                          .bias = left_over.bias(),
+                          .flip = static_cast<uint8_t>(x.flip ^ shift),
+                          .padding = left_over.padding(),
+                          .requantization = output.requantization});
+  }
+
+ private:
+  const Kernels& kernels_;
+  int64_t taps_;
+  int64_t width_;  // In taps.
+  int64_t words_;  // For each channel.
+  Sliding<int32_t> sliding_;
+};
+
+}  // namespace
+
+ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t groups,
+                         const Dims& w_shape, bool x_is_unsigned) {
+  const bool is_depthwise = groups > 1 && w_shape[0] == groups && w_shape[1] == 1;
+  general = for_symmetric_weights =
+      std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, is_depthwise ? 1 : 2, false);
+  if (!kernels.quantized.multiply_quads) {
+    return;
+  }
+  if (!is_depthwise) {
+    const bool is_native = x_is_unsigned == kernels.quantized.quads_are_unsigned;
+    for_symmetric_weights = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
+                                                         is_native && w_shape[1] % 4 == 0);
+  } else if (can_slide({&sweep, 1}, groups, 1, 1)) {
+    for_symmetric_weights = std::make_shared<SlidingKernel>(kernels, sweep, groups);
+  }
+}
+
+}  // namespace gpuops::cpu

@@ -1,0 +1,247 @@
+#include "backends/cpu/conv/sliding.h"
+
+#include <bit>
+#include <cstring>
+
+#include "backends/cpu/conv/filter.h"
+
+namespace gpuops::cpu {
+namespace {
+
+using Axis = Sweep::Axis;
+
+// Into kStencilShapes, or past them.
+int shape_of(const Sweep& sweep) {
+  const Axis& width = sweep.axes.back();
+  const auto fits = [&](StencilShape shape) {
+    return shape.taps == width.taps && shape.stride == width.stride && width.dilation == 1;
+  };
+  return static_cast<int>(std::ranges::find_if(kStencilShapes, fits) - kStencilShapes);
+}
+
+}  // namespace
+
+// The limits do not depend on the processor, so that neither does the list of algorithms.
+bool can_slide(std::span<const Sweep> sweeps, int64_t groups, int64_t depth, int64_t columns) {
+  constexpr int64_t kMostLanes = 16;
+  const auto has_kernel = [&](const Sweep& sweep) {
+    const int shape = shape_of(sweep);
+    return shape < kStencilShapeCount && (depth == 1 || kStencilShapes[shape].takes_groups());
+  };
+  return groups > 1 && depth == columns && std::has_single_bit(uint64_t(depth)) &&
+         depth <= kMostLanes && groups * depth >= kMostLanes && !sweeps.empty() &&
+         std::ranges::all_of(sweeps, has_kernel);
+}
+
+template <class T>
+Sliding<T>::Sliding(const Kernels& kernels, std::vector<Sweep> sweeps, int64_t groups,
+                    int64_t group, int64_t taps)
+    : kernels_(kernels),
+      sweeps_(std::move(sweeps)),
+      channels_(groups * group),
+      group_(group),
+      taps_(taps),
+      lanes_(kernels.lanes<T>()),
+      vectors_(ceil_div(channels_, lanes_)),
+      // Short enough for the lines under the kernel, and the next, to stay in cache.
+      piece_outputs_(round_up((16 << 10) / channels_ + 1, kStencilRun)),
+      grid_(Dims::filled(Sweep::kAxes, 1)),
+      source_pixels_(sweeps_[0].all(&Axis::inputs).product()) {
+  for (const Sweep& sweep : sweeps_) {
+    std::ranges::transform(grid_, sweep.axes, grid_.begin(), [](int64_t most, const Axis& axis) {
+      return std::max(most, axis.outputs);
+    });
+    output_pixels_ += sweep.pixels();
+    work_ += double(sweep.pixels() * vectors_) * double(sweep.taps() * group + 8) / 2;
+  }
+  grid_.back() = ceil_div(grid_.back(), piece_outputs_);
+}
+
+template <class T>
+Memory Sliding<T>::pack(const Weights<T>& weights) const {
+  const int64_t size = vectors_ * taps_ * group_ * lanes_;
+  Memory packed(size * int64_t{sizeof(T)});
+  // The lanes lie evenly in the weights, at least within a group.
+  const bool is_even = group_ == 1 || weights.group_stride == group_ * weights.column_stride;
+  const int64_t run = is_even ? lanes_ : std::min(group_, lanes_);
+  const int64_t lane_stride = group_ == 1 ? weights.group_stride : weights.column_stride;
+  parallel_ranges(vectors_, double(size) / 2, [&](Range vectors) {
+    for (int64_t lane = vectors.begin * lanes_; lane < vectors.end * lanes_; lane += run) {
+      const int64_t channel = first_channel(lane / lanes_) + lane % lanes_;
+      const T* from = weights.data + channel / group_ * weights.group_stride +
+                      channel % group_ * weights.column_stride;
+      T* to = packed.data<T>() + lane / lanes_ * taps_ * group_ * lanes_ + lane % lanes_;
+      for (int64_t member = 0; member < group_; ++member) {
+        copy_matrix<T>(kernels_,
+                       {from + member * weights.depth_stride, weights.tap_stride, lane_stride},
+                       {to + member * lanes_, group_ * lanes_}, taps_, run);
+      }
+    }
+  });
+  return packed;
+}
+
+// The lines under the kernel at one line of outputs.
+template <class T>
+class Sliding<T>::Lines {
+ public:
+  Lines(const Sliding& owner, const Element* source, const Stencil<T>& job)
+      : owner_(owner),
+        source_(source),
+        x_(kStencilLines * owner.taps_),
+        w_(owner.taps_),
+        padding_(kKeepsPadding ? line_size() : 0) {
+    if constexpr (kKeepsPadding) {
+      std::fill_n(padding_.data(), line_size(), static_cast<Element>(job.padding ^ job.flip));
+    }
+  }
+
+  void list(const Sweep& sweep, const Dims& index, Stencil<T>& job) {
+    const auto& [batch, depth, height, width] = sweep.axes;
+    const int64_t tap_size = owner_.group_ * owner_.lanes_;
+    int64_t count = 0;
+    for (int64_t plane = 0; plane < depth.taps; ++plane) {
+      for (int64_t row = 0; row < height.taps; ++row) {
+        const int64_t z = depth.input(index[1], plane);
+        const int64_t y = height.input(index[2], row);
+        const bool is_inside = z >= 0 && z < depth.inputs && y >= 0 && y < height.inputs;
+        const int64_t line = (index[0] * depth.inputs + z) * height.inputs + y;
+        if constexpr (kKeepsPadding) {
+          w_.data()[count / kStencilLines] = count / kStencilLines * width.taps * tap_size;
+          x_.data()[count++] = is_inside ? source_ + line * line_size() : padding_.data();
+        } else if (is_inside) {
+          w_.data()[count] =
+              (sweep.first_tap + plane * depth.tap_stride + row * height.tap_stride) * tap_size;
+          x_.data()[count++] = source_ + line * line_size();
+        }
+      }
+    }
+    job.lines = kKeepsPadding ? ceil_div(count, kStencilLines) : count;
+    for (; kKeepsPadding && count % kStencilLines != 0; ++count) {
+      x_.data()[count] = x_.data()[0];  // Its weights are 0.
+    }
+    job.x = x_.data();
+    job.w_lines = w_.data();
+    job.w_tap = width.tap_stride * tap_size;
+    job.w_vector = owner_.taps_ * tap_size;
+  }
+
+ private:
+  static constexpr bool kKeepsPadding = std::is_integral_v<T>;  // Since theirs is not 0.
+
+  int64_t line_size() const { return owner_.sweeps_[0].axes.back().inputs * owner_.channels_; }
+
+  const Sliding& owner_;
+  const Element* source_;
+  const Scratch<const Element*> x_;
+  const Scratch<int64_t> w_;
+  const Scratch<Element> padding_;
+};
+
+// Pieces advance evenly through both images, and the source is read a kernel's reach ahead.
+template <class T>
+Lookahead Sliding<T>::look_at(int64_t piece, const Element* source, const Element* y) const {
+  constexpr int64_t kCachedBytes = 10 << 20;
+  const int64_t pixel_bytes = channels_ * int64_t{sizeof(Element)};
+  Lookahead lookahead;
+  if ((source_pixels_ + output_pixels_) * pixel_bytes > kCachedBytes) {
+    const double share = 1 / double(grid_.product());
+    const int64_t calls = ceil_div(output_pixels_, grid_.product() * kStencilRun) * vectors_;
+    const auto fetch = [&](const Element* image, int64_t pixels, int64_t lead) {
+      const auto start = [&](int64_t at) { return lead + int64_t(double(at * pixels) * share); };
+      Image{image, pixel_bytes}.fetch({start(piece), std::min(start(piece + 1), pixels)}, calls,
+                                      lookahead);
+    };
+    const Axis& height = sweeps_[0].axes[2];
+    fetch(source, source_pixels_,
+          (height.window(1) - height.before - height.stride) * sweeps_[0].axes[3].inputs);
+    fetch(y, output_pixels_, 0);
+  }
+  return lookahead;
+}
+
+template <class T>
+void Sliding<T>::run_pieces(Range pieces, const Element* source, Stencil<T> job,
+                            const Slide<T>* kernels) const {
+  Lines lines(*this, source, job);
+  Lookahead lookahead;
+  Element* const y = job.y;
+  job.channels = channels_;
+  job.group = group_;
+  job.lookahead = &lookahead;
+
+  Dims index = unravel(pieces.begin, grid_);
+  for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
+    lookahead = look_at(piece + 1, source, y);
+    for (const Sweep& sweep : sweeps_) {
+      const auto& [batch, depth, height, width] = sweep.axes;
+      const int64_t start = index[3] * piece_outputs_;
+      if (index[1] >= depth.outputs || index[2] >= height.outputs || start >= width.outputs) {
+        continue;
+      }
+      lines.list(sweep, index, job);
+      job.outputs = std::min(piece_outputs_, width.outputs - start);
+      job.inputs = width.inputs;
+      job.before = -width.input(start, 0);
+      job.y_step = width.output_stride * channels_;
+      job.y = y + start * job.y_step +
+              (sweep.first_output + index[0] * batch.output_stride +
+               index[1] * depth.output_stride + index[2] * height.output_stride) *
+                  channels_;
+      kernels[shape_of(sweep)](job);
+    }
+    for (int axis = Sweep::kWidth; axis >= 0 && ++index[axis] == grid_[axis]; --axis) {
+      index[axis] = 0;
+    }
+  }
+}
+
+template <class T>
+void Sliding<T>::run(const Element* source, Stencil<T> job) const {
+  const Slide<T>* kernels;
+  if constexpr (std::is_integral_v<T>) {
+    kernels = kernels_.quantized.slide;
+  } else {
+    kernels = kernels_.of<T>().slide[group_ > 1];
+  }
+  parallel_ranges(grid_.product(), work_,
+                  [&](Range pieces) { run_pieces(pieces, source, job, kernels); });
+}
+
+template <class T>
+bool Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
+  requires std::is_floating_point_v<T>
+{
+  const int64_t size = vectors_ * taps_ * group_ * lanes_;
+  // Sums of sums round better than one long one.
+  const auto add_up = [&](Range, Range pieces, T* sum) {
+    constexpr int64_t kPiecesPerPart = 256;
+    const Scratch<T> part(pieces.size() > kPiecesPerPart ? size : 0);
+    for (int64_t first = pieces.begin; first < pieces.end; first += kPiecesPerPart) {
+      T* const own = first == pieces.begin ? sum : part.data();
+      std::memset(own, 0, size * sizeof(T));
+      run_pieces({first, std::min(first + kPiecesPerPart, pieces.end)}, x,
+                 {.w = own, .y = const_cast<T*>(dy)}, kernels_.of<T>().slide_gradient[group_ > 1]);
+      if (own != sum) {
+        kernels_.add_to(kLaneOf<T>, sum, own, size);
+      }
+    }
+  };
+  const Scratch<T> total(size);
+  sum_in_parallel<T>(kernels_, threads_for(work_), {1, 1}, grid_.product(), total.data(), size,
+                     add_up);
+  for (int64_t vector = 0; vector < vectors_; ++vector) {
+    for (int64_t member = 0; member < group_; ++member) {
+      copy_matrix<T>(
+          kernels_, {total.data() + (vector * taps_ * group_ + member) * lanes_, group_ * lanes_},
+          {dw + member * taps_ * channels_ + first_channel(vector), channels_}, taps_, lanes_);
+    }
+  }
+  return kernels_.all_finite(total.data(), size);
+}
+
+template class Sliding<float>;
+template class Sliding<double>;
+template class Sliding<int32_t>;
+
+}  // namespace gpuops::cpu

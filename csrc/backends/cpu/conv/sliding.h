@@ -1,0 +1,58 @@
+// Depthwise convolution, and convolution in groups narrower than a vector, in all three directions.
+//
+// These do so little with each input that staging it would cost as much as the arithmetic. So they
+// go line by line over the image where it lies, and the kernel leaves out the padding itself.
+#pragma once
+
+#include "backends/cpu/conv/channels.h"
+#include "backends/cpu/conv/sweep.h"
+
+namespace gpuops::cpu {
+
+// Each of the `groups` has `depth` source channels and `columns` output channels.
+bool can_slide(std::span<const Sweep> sweeps, int64_t groups, int64_t depth, int64_t columns);
+
+template <class T>
+class Sliding {
+ public:
+  using Element = typename Stencil<T>::Element;
+
+  // `taps` counts all those of the weights, of which a sweep may use only some.
+  Sliding(const Kernels& kernels, std::vector<Sweep> sweeps, int64_t groups, int64_t group,
+          int64_t taps);
+
+  // As [vector of channels][tap][member of the group][lane].
+  Memory pack(const Weights<T>& weights) const;
+  // `job` brings y, the packed weights and the bias, and for integers their own members.
+  void run(const Element* source, Stencil<T> job) const;
+  // dw is [source channel in its group][tap][output channel]. Zeros times an infinity would spoil
+  // it, so this returns false if it met one.
+  bool filter_gradient(const T* x, const T* dy, T* dw) const
+    requires std::is_floating_point_v<T>;
+
+ private:
+  class Lines;
+
+  int64_t first_channel(int64_t vector) const {
+    return std::min(vector * lanes_, channels_ - lanes_);
+  }
+  Lookahead look_at(int64_t piece, const Element* source, const Element* y) const;
+  // Takes each piece of a line through all sweeps, whose outputs may interleave.
+  void run_pieces(Range pieces, const Element* source, Stencil<T> job,
+                  const Slide<T>* kernels) const;
+
+  const Kernels& kernels_;
+  std::vector<Sweep> sweeps_;
+  int64_t channels_;
+  int64_t group_;
+  int64_t taps_;
+  int64_t lanes_;
+  int64_t vectors_;
+  int64_t piece_outputs_;
+  Dims grid_;  // Of pieces.
+  int64_t source_pixels_;
+  int64_t output_pixels_ = 0;
+  double work_ = 0;
+};
+
+}  // namespace gpuops::cpu
