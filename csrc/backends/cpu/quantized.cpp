@@ -30,9 +30,9 @@ struct QuantizedKernel {
     std::transform(
         w_zeros, w_zeros + outputs, zero_points.begin(),
         [flip = flip_of(w.dtype)](uint8_t zero) { return static_cast<uint8_t>(zero ^ flip); });
-    multiply_scales(x_scale, w_scales, y_scale, outputs, multipliers.data());
-    const bool is_symmetric = std::ranges::count(zero_points, 128) == outputs;
-    const ByteKernel& kernel = is_symmetric ? *kernels.for_symmetric_weights : *kernels.general;
+    const bool are_small = multiply_scales(x_scale, w_scales, y_scale, outputs, multipliers.data());
+    const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs;
+    const ByteKernel& kernel = is_usual ? *kernels.usual : *kernels.general;
 
     Description format(Description::Style::Key);
     format.add("kernels", instruction_set).add("kernel", kernel.name()).add("groups", groups);
@@ -82,10 +82,10 @@ void plan_quantized_conv(Planner& planner) {
   const ByteKernels choices(kernels, forward_sweep(op.window, x.shape, y.shape), op.groups, w.shape,
                             x.dtype == DType::UInt8);
   const auto reorder = std::make_shared<StridedCopy>(kernels, w, Layout::dense(w, order));
-  planner.add_step(choices.general == choices.for_symmetric_weights
+  planner.add_step(choices.general == choices.usual
                        ? choices.general->name()
-                       : text(choices.for_symmetric_weights->name(),
-                              " if the weights are symmetric, else ", choices.general->name()),
+                       : text(choices.usual->name(), " if the weights are symmetric, else ",
+                              choices.general->name()),
                    QuantizedKernel{kernels.name, kernels.quantized.multiply_scales, op.groups,
                                    inputs, y, reorder, choices},
                    2 * w.size());

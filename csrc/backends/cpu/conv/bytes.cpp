@@ -46,7 +46,7 @@ class WordKernel final : public ByteKernel {
         pixel_bytes_(groups * w_shape[1]),
         // Few channels would leave words part empty, so all taps along the width go in one run.
         folds_(groups == 1 && width_.taps > width_.stride && width_.dilation == 1 &&
-               w_shape[1] % per_word != 0 && w_shape[1] < 16),
+               w_shape[1] % per_word != 0 && w_shape[1] * width_.taps <= kLongestWindow),
         taps_(sweep.taps() / (folds_ ? width_.taps : 1)),
         depth_(w_shape[1] * (folds_ ? width_.taps : 1)),
         channels_(kernels, groups, ceil_div(depth_, per_word), w_shape[0] / groups, sizeof(int32_t),
@@ -149,25 +149,37 @@ class WordKernel final : public ByteKernel {
     }
   }
 
-  // The windows are those of one line. It is copied first, to put its padding around it.
-  void stage_windows(Widen job, int64_t first_window, uint8_t padding) const {
-    const int64_t origin = width_.input(first_window % width_.outputs, 0);
-    const int64_t pixels = width_.window(job.runs);
-    const int64_t begin = std::clamp<int64_t>(-origin, 0, pixels);
-    const int64_t end = std::clamp(width_.inputs - origin, begin, pixels);
-    const int64_t first_pixel = first_window / width_.outputs * width_.inputs + origin + begin;
-    const Scratch<uint8_t> line(pixels * pixel_bytes_);
-    std::memset(line.data(), padding, pixels * pixel_bytes_);
-    if (begin < end) {
-      std::memcpy(line.data() + begin * pixel_bytes_, job.source + first_pixel * pixel_bytes_,
-                  (end - begin) * pixel_bytes_);
-    }
-    job.source = line.data();
+  // The windows are those of one line. Each that reaches into the padding is pieced together.
+  void stage_windows(const Widen& all, int64_t first_window, uint8_t padding) const {
+    const uint8_t* line = all.source + first_window / width_.outputs * width_.inputs * pixel_bytes_;
+    int64_t origin = width_.input(first_window % width_.outputs, 0);
+    Widen job = all;
     job.count = depth_;
     job.source_step = width_.stride * pixel_bytes_;
     job.overfills = true;
-    widen(job, input_parts());
+    for (int64_t left = all.runs; left > 0; left -= job.runs) {
+      const int64_t begin = std::clamp<int64_t>(-origin, 0, width_.taps);
+      const int64_t end = std::clamp(width_.inputs - origin, begin, width_.taps);
+      uint8_t window[kLongestWindow];
+      if (end - begin == width_.taps) {
+        job.source = line + origin * pixel_bytes_;
+        job.runs = std::min(left, (width_.inputs - width_.taps - origin) / width_.stride + 1);
+      } else {
+        std::memset(window, padding, sizeof window);
+        if (begin < end) {
+          std::memcpy(window + begin * pixel_bytes_, line + (origin + begin) * pixel_bytes_,
+                      (end - begin) * pixel_bytes_);
+        }
+        job.source = window;
+        job.runs = 1;
+      }
+      widen(job, input_parts());
+      job.destination = static_cast<int32_t*>(job.destination) + job.runs * channels_.depth();
+      origin += job.runs * width_.stride;
+    }
   }
+
+  static constexpr int64_t kLongestWindow = 64;  // In bytes.
 
   const Kernels& kernels_;
   int per_word_;
@@ -188,31 +200,52 @@ class SlidingKernel final : public ByteKernel {
         taps_(sweep.taps()),
         width_(sweep.axes.back().taps),
         words_(ceil_div(taps_ / width_, kStencilLines) * width_),
-        sliding_(kernels, {sweep}, channels, 1, words_) {}
+        sliding_(kernels, {sweep}, channels, 1, words_) {
+    const int64_t lanes = kernels.lanes<int32_t>();
+    for (int64_t block = 0; block < ceil_div(channels, 4 * lanes); ++block) {
+      for (int64_t word = 0; word < 4 * lanes; ++word) {
+        const int64_t channel = word % lanes / 4 * 16 + word / lanes * 4 + word % 4;
+        order_.push_back(
+            std::min(stencil_channel(block, 4 * lanes, channels) + channel, channels - 1));
+      }
+    }
+  }
 
   const char* name() const override { return "sliding 8-bit dot products"; }
 
   Packed pack(Bytes w, std::span<const uint8_t> zero_points) const override {
-    std::vector<int32_t> words(zero_points.size() * words_);
-    std::vector<uint32_t> sums(zero_points.size());
-    for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
+    const int64_t block = kernels_.lanes<uint8_t>();
+    Packed packed{Memory(std::ssize(order_) * words_ * 4),
+                  std::vector<uint32_t>(zero_points.size())};
+    std::memset(packed.words.data(), 0, order_.size() * words_ * 4);
+    for (int64_t index = 0; index < std::ssize(order_); ++index) {
+      const int64_t channel = order_[index];
+      packed.sums[channel] = 0;
       for (int64_t tap = 0; tap < taps_; ++tap) {
         const int64_t line = tap / width_;
+        const int64_t word = index / block * words_ + line / kStencilLines * width_ + tap % width_;
         const int weight = (w.data[channel * taps_ + tap] ^ w.flip) - zero_points[channel];
-        words[channel * words_ + line / kStencilLines * width_ + tap % width_] |=
-            (weight & 0xff) << line % kStencilLines * 8;
-        sums[channel] += static_cast<uint32_t>(weight);
+        packed.words.data<int8_t>()[(word * block + index % block) * 4 + line % kStencilLines] =
+            static_cast<int8_t>(weight);
+        packed.sums[channel] += static_cast<uint32_t>(weight);
       }
     }
-    return {sliding_.pack({words.data(), words_, 0, 0, 1}), sums};
+    return packed;
   }
 
   void run(Bytes x, int32_t zero_point, const Packed& weights, Output output) const override {
     const int32_t shift = quad_shift(kernels_);
     const LeftOver left_over(zero_point - shift, output.bias, weights.sums);
+    const Scratch<int32_t> bias(std::ssize(order_));
+    const Scratch<float> multipliers(std::ssize(order_));
+    for (size_t index = 0; index < order_.size(); ++index) {
+      bias.data()[index] = left_over.bias()[order_[index]];
+      multipliers.data()[index] = output.requantization.multipliers[order_[index]];
+    }
+    output.requantization.multipliers = multipliers.data();
     sliding_.run(x.data, {.w = weights.words.data<int32_t>(),
                           .y = output.y,
-                          .bias = left_over.bias(),
+                          .bias = bias.data(),
                           .flip = static_cast<uint8_t>(x.flip ^ shift),
                           .padding = left_over.padding(),
                           .requantization = output.requantization});
@@ -224,6 +257,7 @@ class SlidingKernel final : public ByteKernel {
   int64_t width_;  // In taps.
   int64_t words_;  // For each channel.
   Sliding<int32_t> sliding_;
+  std::vector<int64_t> order_;  // The channel of each word, as the kernel interleaves them.
 };
 
 }  // namespace
@@ -231,17 +265,17 @@ class SlidingKernel final : public ByteKernel {
 ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t groups,
                          const Dims& w_shape, bool x_is_unsigned) {
   const bool is_depthwise = groups > 1 && w_shape[0] == groups && w_shape[1] == 1;
-  general = for_symmetric_weights =
+  general = usual =
       std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, is_depthwise ? 1 : 2, false);
   if (!kernels.quantized.multiply_quads) {
     return;
   }
   if (!is_depthwise) {
     const bool is_native = x_is_unsigned == kernels.quantized.quads_are_unsigned;
-    for_symmetric_weights = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
-                                                         is_native && w_shape[1] % 4 == 0);
+    usual = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
+                                         is_native && w_shape[1] % 4 == 0);
   } else if (can_slide({&sweep, 1}, groups, 1, 1)) {
-    for_symmetric_weights = std::make_shared<SlidingKernel>(kernels, sweep, groups);
+    usual = std::make_shared<SlidingKernel>(kernels, sweep, groups);
   }
 }
 

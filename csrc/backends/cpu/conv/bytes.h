@@ -46,7 +46,7 @@ struct ByteKernels {
               bool x_is_unsigned);
 
   std::shared_ptr<const ByteKernel> general;
-  std::shared_ptr<const ByteKernel> for_symmetric_weights;
+  std::shared_ptr<const ByteKernel> usual;  // For symmetric weights and multipliers below 1.
 };
 
 }  // namespace gpuops::cpu

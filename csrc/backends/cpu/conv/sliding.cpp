@@ -41,7 +41,7 @@ Sliding<T>::Sliding(const Kernels& kernels, std::vector<Sweep> sweeps, int64_t g
       channels_(groups * group),
       group_(group),
       taps_(taps),
-      lanes_(kernels.lanes<T>()),
+      lanes_(kernels.lanes<Element>()),
       vectors_(ceil_div(channels_, lanes_)),
       // Short enough for the lines under the kernel, and the next, to stay in cache.
       piece_outputs_(round_up((16 << 10) / channels_ + 1, kStencilRun)),
@@ -52,13 +52,16 @@ Sliding<T>::Sliding(const Kernels& kernels, std::vector<Sweep> sweeps, int64_t g
       return std::max(most, axis.outputs);
     });
     output_pixels_ += sweep.pixels();
-    work_ += double(sweep.pixels() * vectors_) * double(sweep.taps() * group + 8) / 2;
+    work_ += double(sweep.pixels() * vectors_) * double(sweep.taps() * group + 8) *
+             (std::is_integral_v<T> ? 1 : 0.5);
   }
   grid_.back() = ceil_div(grid_.back(), piece_outputs_);
 }
 
 template <class T>
-Memory Sliding<T>::pack(const Weights<T>& weights) const {
+Memory Sliding<T>::pack(const Weights<T>& weights) const
+  requires std::is_floating_point_v<T>
+{
   const int64_t size = vectors_ * taps_ * group_ * lanes_;
   Memory packed(size * int64_t{sizeof(T)});
   // The lanes lie evenly in the weights, at least within a group.
@@ -107,7 +110,6 @@ class Sliding<T>::Lines {
         const bool is_inside = z >= 0 && z < depth.inputs && y >= 0 && y < height.inputs;
         const int64_t line = (index[0] * depth.inputs + z) * height.inputs + y;
         if constexpr (kKeepsPadding) {
-          w_.data()[count / kStencilLines] = count / kStencilLines * width.taps * tap_size;
           x_.data()[count++] = is_inside ? source_ + line * line_size() : padding_.data();
         } else if (is_inside) {
           w_.data()[count] =

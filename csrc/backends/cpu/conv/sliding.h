@@ -22,7 +22,8 @@ class Sliding {
           int64_t taps);
 
   // As [vector of channels][tap][member of the group][lane].
-  Memory pack(const Weights<T>& weights) const;
+  Memory pack(const Weights<T>& weights) const
+    requires std::is_floating_point_v<T>;
   // `job` brings y, the packed weights and the bias, and for integers their own members.
   void run(const Element* source, Stencil<T> job) const;
   // dw is [source channel in its group][tap][output channel]. Zeros times an infinity would spoil
@@ -33,9 +34,7 @@ class Sliding {
  private:
   class Lines;
 
-  int64_t first_channel(int64_t vector) const {
-    return std::min(vector * lanes_, channels_ - lanes_);
-  }
+  int64_t first_channel(int64_t vector) const { return stencil_channel(vector, lanes_, channels_); }
   Lookahead look_at(int64_t piece, const Element* source, const Element* y) const;
   // Takes each piece of a line through all sweeps, whose outputs may interleave.
   void run_pieces(Range pieces, const Element* source, Stencil<T> job,

@@ -82,7 +82,12 @@ inline constexpr StencilShape kStencilShapes[] = {{1, 1}, {2, 1}, {3, 1}, {4, 1}
 inline constexpr int kStencilShapeCount = 8;
 // The most outputs that a kernel takes at once. Half as many, too, divide the usual image sizes.
 inline constexpr int kStencilRun = 14;
-inline constexpr int kStencilLines = 3;
+inline constexpr int kStencilLines = 4;
+
+// Where a vector of channels starts. The last overlaps the one before, so that all are whole.
+constexpr int64_t stencil_channel(int64_t vector, int64_t lanes, int64_t channels) {
+  return (vector + 1) * lanes <= channels || vector == 0 ? vector * lanes : channels - lanes;
+}
 
 // One line of a convolution whose channels mix only within small groups:
 //
@@ -98,7 +103,7 @@ struct Stencil {
   int64_t outputs = 0;
   int64_t inputs = 0;
   int64_t before = 0;
-  int64_t channels = 0;  // At least a vector.
+  int64_t channels = 0;  // At least 16.
   int64_t group = 1;     // A power of two.
   int64_t lines = 0;
 
@@ -111,7 +116,7 @@ struct Stencil {
   int64_t y_step = 0;
   const T* bias = nullptr;  // May be null.
   // Integers only. A word holds a channel of kStencilLines lines, each byte XORed with `flip`, and
-  // `lines` counts those sets.
+  // `lines` counts those sets. The weights, bias and multipliers have the order of the words.
   uint8_t flip = 0;
   T padding = 0;
   Requantization requantization;
@@ -310,12 +315,15 @@ struct Widen {
 };
 
 struct QuantizedKernels {
-  Multiply<int32_t> multiply_pairs;          // Words of two int16.
-  Multiply<int32_t> multiply_diagonal;       // One byte of a for each column, and one int16 in b.
-  Multiply<int32_t> multiply_quads;          // Words of four bytes, signed in b. May be null.
-  Slide<int32_t> slide[kStencilShapeCount];  // The same.
-  bool quads_are_unsigned;                   // In a and in x.
-  void (*multiply_scales)(float x, const float* w, float y, int64_t count, float* multipliers);
+  Multiply<int32_t> multiply_pairs;     // Words of two int16.
+  Multiply<int32_t> multiply_diagonal;  // One byte of a for each column, and one int16 in b.
+  // These two take words of four bytes, signed in the weights, and multipliers below 1. May be
+  // null.
+  Multiply<int32_t> multiply_quads;
+  Slide<int32_t> slide[kStencilShapeCount];
+  bool quads_are_unsigned;  // In a and in x.
+                            // Returns whether all are below 1.
+  bool (*multiply_scales)(float x, const float* w, float y, int64_t count, float* multipliers);
   void (*widen[3])(const Widen&);  // To parts of 1, 2 and 4 bytes.
 };
 

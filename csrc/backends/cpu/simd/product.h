@@ -10,6 +10,15 @@ GPUOPS_INLINE int64_t offset_at(Offsets offsets, int64_t index) {
   return offsets.table ? offsets.table[index] : index * offsets.step;
 }
 
+template <int Vectors, class T>
+GPUOPS_INLINE Vector<T> load_bias(const T* bias, int vector, Part last) {
+  if (!bias) {
+    return Vector<T>(0);
+  }
+  return vector + 1 < Vectors ? load(bias + vector * kLanes<T>)
+                              : last.load(bias + vector * kLanes<T>);
+}
+
 // Keeps Rows x Vectors sums in registers, for each of `tiles` blocks of rows from `first_row` on.
 template <class Arithmetic, int Rows, int Vectors, class T>
 void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles) {
@@ -18,7 +27,7 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
   const int64_t b_step = product.b_step;
   const Part last{product.columns - (Vectors - 1) * lanes};
 
-  for (; tiles > 0; --tiles, first_row += Rows) {
+  for (; tiles > 0; --tiles, first_row = opaque(first_row + Rows)) {
     if (product.lookahead) {
       product.lookahead->advance();
     }
@@ -60,8 +69,7 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
     if (product.bias) {
       GPUOPS_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        const T* source = product.bias + vector * lanes;
-        const Vector<T> bias = vector + 1 < Vectors ? load(source) : last.load(source);
+        const Vector<T> bias = load_bias<Vectors>(product.bias, vector, last);
         GPUOPS_UNROLL
         for (int row = 0; row < Rows; ++row) {
           sums[row][vector] += bias;
@@ -79,10 +87,79 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
   }
 }
 
+// With so little depth that all of b fits in registers, the rows go one at a time. The writing of
+// one then overlaps the products of the next, which in a tile take turns.
+template <class Arithmetic, int Depth, int Vectors, class T>
+void multiply_shallow(const Product<T>& given) {
+  constexpr int64_t lanes = kLanes<T>;
+  const Product<T> product = given;  // A copy, which the stores cannot be thought to change.
+  const Part last{product.columns - (Vectors - 1) * lanes};
+  int64_t a_offsets[Depth];
+  Vector<T> b[Depth][Vectors];
+  int64_t segment = 0;
+  int64_t k = 0;
+  GPUOPS_UNROLL
+  for (int index = 0; index < Depth; ++index) {
+    a_offsets[index] = opaque(offset_at(product.a_segments, segment) + k * product.a_step);
+    const T* row = product.b + offset_at(product.b_segments, segment) + k * product.b_step;
+    GPUOPS_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      b[index][vector] = load(row + vector * lanes);
+    }
+    k = k + 1 < product.depth ? k + 1 : 0;
+    segment += k == 0;
+  }
+  Vector<T> bias[Vectors];
+  GPUOPS_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    bias[vector] = load_bias<Vectors>(product.bias, vector, last);
+  }
+
+  const typename Arithmetic::template Writer<Vectors> writer(product);
+  // A row is written a turn late, by when its sums no longer hold up the processor's queue.
+  Vector<T> sums[Vectors] = {};
+  for (int64_t row = 0; row < product.rows; ++row) {
+    if (row % 8 == 0 && product.lookahead) {
+      product.lookahead->advance();
+    }
+    const T* a = opaque(product.a + offset_at(product.a_rows, row));
+    Vector<T> before[Vectors];
+    GPUOPS_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      before[vector] = std::exchange(sums[vector], bias[vector]);
+    }
+    GPUOPS_UNROLL
+    for (int index = 0; index < Depth; ++index) {
+      GPUOPS_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums[vector] = Arithmetic::multiply_add(Arithmetic::read(a + a_offsets[index], 0),
+                                                b[index][vector], sums[vector]);
+      }
+    }
+    if (row > 0) [[likely]] {
+      writer.write(product.c + offset_at(product.c_rows, row - 1), before);
+    }
+  }
+  if (product.rows > 0) {
+    writer.write(product.c + offset_at(product.c_rows, product.rows - 1), sums);
+  }
+}
+
 // The widest panel takes 6 rows, which leaves registers for b and a. Narrower ones take 8, which
 // hides the latency of a multiply-add and still leaves a general register for each row's address.
 template <class Arithmetic, int Vectors, class T>
 void multiply_panel(const Product<T>& product) {
+  if constexpr (Arithmetic::kHasShallowKernels) {
+    constexpr int kDeepest = std::min(9, (kRegisters - 8) / Vectors);
+    if (const int64_t depth = product.segments * product.depth; depth <= kDeepest) {
+      for_each_constant<kDeepest>([&](auto index) {
+        if (depth == index() + 1) {
+          multiply_shallow<Arithmetic, index() + 1, Vectors>(product);
+        }
+      });
+      return;
+    }
+  }
   constexpr int kRows = Vectors == kPanelVectors ? 6 : 8;
   int64_t tiles = product.rows / kRows;
   int64_t rest = product.rows % kRows;

@@ -1,53 +1,121 @@
-// Stencils of floats, and their weight gradients.
-#include "backends/cpu/simd/stencil.h"
+// Stencils of floats, and their weight gradients. A run of outputs for one vector of channels stays
+// in registers, so each input is loaded once for all the taps of its line.
+#include "backends/cpu/simd/vector.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
-template <class T, bool Grouped>
-struct Floats {
-  static GPUOPS_INLINE int64_t members(const Stencil<T>& job) { return Grouped ? job.group : 1; }
+// The outputs that are in registers at once, and the inputs that they read.
+template <int Shape>
+struct Run {
+  static constexpr int kTaps = kStencilShapes[Shape].taps;
+  static constexpr int kStride = kStencilShapes[Shape].stride;
+  static constexpr int kOutputs = kStencilRun * kRegisters / 32;
+  static constexpr int kInputs = (kOutputs - 1) * kStride + kTaps;
 
-  // Gives each lane that member of its own group.
-  class Reader {
-   public:
-    GPUOPS_INLINE Reader(const Stencil<T>& job, int64_t line, int64_t member, int64_t channel)
-        : x_(job.x[line] + (Grouped ? (channel & -job.group) + (member & -kLanes<T>) : channel)),
-          lanes_((load(kLaneNumbers<Index>) & Vector<Index>(static_cast<Index>(-job.group))) +
-                 Vector<Index>(static_cast<Index>(member & (kLanes<T> - 1)))) {}
+  template <class T>
+  Run(const Stencil<T>& job, int64_t start)
+      : start(start),
+        outputs(smaller(kOutputs, job.outputs - start)),
+        origin(start * kStride - job.before),
+        inputs((outputs - 1) * kStride + kTaps),
+        inside(bits_below(job.inputs - origin) & ~bits_below(-origin)) {}
 
-    GPUOPS_INLINE Vector<T> read(int64_t offset) const {
-      return Grouped ? xsimd::swizzle(load(x_ + offset), lanes_) : load(x_ + offset);
-    }
-
-   private:
-    using Index = xsimd::as_unsigned_integer_t<T>;
-
-    const T* x_;
-    Vector<Index> lanes_;
-  };
-
-  static GPUOPS_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> sum) {
-    return xsimd::fma(a, b, sum);
+  // The output that takes an input at a tap, or -1.
+  static constexpr int output_of(int input, int tap) {
+    const int output = (input - tap) / kStride;
+    return input >= tap && (input - tap) % kStride == 0 && output < kOutputs ? output : -1;
   }
 
-  template <int Outputs>
-  static GPUOPS_INLINE void write(const Stencil<T>& job, T* y, int64_t channel,
-                                  const Vector<T> (&sums)[Outputs], int64_t count) {
-    const Vector<T> bias = job.bias ? load(job.bias + channel) : Vector<T>(0);
-    int64_t offset = 0;
-    GPUOPS_UNROLL
-    for (int output = 0; output < Outputs; ++output) {
-      if (output < count) [[likely]] {
-        store(y + offset, sums[output] + bias);
-      }
-      offset = opaque(offset + job.y_step);
-    }
+  int64_t bits_below(int64_t count) const {
+    return count <= 0 ? 0 : (int64_t{1} << smaller(count, inputs)) - 1;
   }
+
+  int64_t start;
+  int64_t outputs;
+  int64_t origin;  // The first input, which may lie in the padding.
+  int64_t inputs;
+  int64_t inside;  // A bit for each input that is no padding.
 };
 
+// Calls `visit(run, first channel, weights)` for each run and each vector of channels.
+template <int Shape, class T, class Visit>
+GPUOPS_INLINE void for_each_run(const Stencil<T>& job, Visit visit) {
+  for (int64_t start = 0; start < job.outputs; start += Run<Shape>::kOutputs) {
+    const Run<Shape> run(job, start);
+    for (int64_t vector = 0; vector * kLanes<T> < job.channels; ++vector) {
+      job.lookahead->advance();
+      visit(run, stencil_channel(vector, kLanes<T>, job.channels), job.w + vector * job.w_vector);
+    }
+  }
+}
+
+// Reads one line, and gives each lane one member of its own group.
+template <bool Grouped, class T>
+class Reader {
+ public:
+  GPUOPS_INLINE Reader(const Stencil<T>& job, int64_t line, int64_t member, int64_t channel)
+      : x_(job.x[line] + (Grouped ? (channel & -job.group) + (member & -kLanes<T>) : channel)),
+        lanes_((load(kLaneNumbers<Index>) & Vector<Index>(static_cast<Index>(-job.group))) +
+               Vector<Index>(static_cast<Index>(member & (kLanes<T> - 1)))) {}
+
+  GPUOPS_INLINE Vector<T> read(int64_t offset) const {
+    return Grouped ? xsimd::swizzle(load(x_ + offset), lanes_) : load(x_ + offset);
+  }
+
+ private:
+  using Index = xsimd::as_unsigned_integer_t<T>;
+
+  const T* x_;
+  Vector<Index> lanes_;
+};
+
+template <bool Grouped, int Shape, class T>
+GPUOPS_FLATTEN void slide(const Stencil<T>& given) {
+  using R = Run<Shape>;
+  const Stencil<T> job = given;  // A copy, which the stores cannot be thought to change.
+  for_each_run<Shape>(job, [&](const R& run, int64_t channel, const T* w) {
+    Vector<T> sums[R::kOutputs];
+    GPUOPS_UNROLL
+    for (int output = 0; output < R::kOutputs; ++output) {
+      sums[output] = job.bias ? load(job.bias + channel) : Vector<T>(0);
+    }
+    for (int64_t line = 0; line < job.lines; ++line) {
+      for (int64_t member = 0; member < (Grouped ? job.group : 1); ++member) {
+        Vector<T> weights[R::kTaps];
+        GPUOPS_UNROLL
+        for (int tap = 0; tap < R::kTaps; ++tap) {
+          weights[tap] = load(w + job.w_lines[line] + member * kLanes<T> + tap * job.w_tap);
+        }
+        const Reader<Grouped, T> reader(job, line, member, channel);
+        const int64_t inside = opaque(run.inside);
+        int64_t offset = run.origin * job.channels;
+        GPUOPS_UNROLL
+        for (int input = 0; input < R::kInputs; ++input, offset = opaque(offset + job.channels)) {
+          if (inside >> input & 1) [[likely]] {
+            const Vector<T> x = reader.read(offset);
+            GPUOPS_UNROLL
+            for (int tap = 0; tap < R::kTaps; ++tap) {
+              if (const int output = R::output_of(input, tap); output >= 0) {
+                sums[output] = xsimd::fma(x, weights[tap], sums[output]);
+              }
+            }
+          }
+        }
+      }
+    }
+    int64_t pixel = run.start * job.y_step + channel;
+    GPUOPS_UNROLL
+    for (int output = 0; output < R::kOutputs; ++output, pixel = opaque(pixel + job.y_step)) {
+      if (output < run.outputs) [[likely]] {
+        store(job.y + pixel, sums[output]);
+      }
+    }
+  });
+}
+
 // Here the run of dy stays in registers, and the weights are the sums.
-template <class Arithmetic, int Shape, class T>
+template <bool Grouped, int Shape, class T>
 GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
   using R = Run<Shape>;
   const Stencil<T> job = given;
@@ -60,11 +128,11 @@ GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
       pixel = opaque(pixel + job.y_step);
     }
     for (int64_t line = 0; line < job.lines; ++line) {
-      for (int64_t member = 0; member < Arithmetic::members(job); ++member) {
+      for (int64_t member = 0; member < (Grouped ? job.group : 1); ++member) {
         // Few taps need a second sum each, to hide the latency of a multiply-add.
         constexpr int kChains = R::kTaps <= 3 ? 2 : 1;
         Vector<T> sums[R::kTaps][kChains] = {};
-        const typename Arithmetic::Reader reader(job, line, member, channel);
+        const Reader<Grouped, T> reader(job, line, member, channel);
         const int64_t inside = opaque(run.inside);
         int64_t offset = run.origin * job.channels;
         GPUOPS_UNROLL
@@ -95,9 +163,8 @@ template <class T>
 void add(FloatKernels<T>& kernels) {
   for_each_constant<kStencilShapeCount>([&](auto shape) {
     for_each_constant<kStencilShapes[shape()].takes_groups() ? 2 : 1>([&](auto grouped) {
-      using Arithmetic = Floats<T, grouped() == 1>;
-      kernels.slide[grouped()][shape()] = slide<Arithmetic, shape()>;
-      kernels.slide_gradient[grouped()][shape()] = add_gradient<Arithmetic, shape()>;
+      kernels.slide[grouped()][shape()] = slide<grouped() == 1, shape()>;
+      kernels.slide_gradient[grouped()][shape()] = add_gradient<grouped() == 1, shape()>;
     });
   });
 }

@@ -181,7 +181,8 @@ GPUOPS_INLINE int64_t smaller(int64_t a, int64_t b) {
 
 // Keeps what depends on a value inside its loop. The compiler would work it all out first, and
 // spill it.
-GPUOPS_INLINE int64_t opaque(int64_t value) {
+template <class Scalar>
+GPUOPS_INLINE Scalar opaque(Scalar value) {
 #ifdef __GNUC__
   asm volatile("" : "+r"(value));
 #endif
