@@ -160,16 +160,20 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
   const Operand first = planner.dense_input(0, order);
 
   if (problem.is_filter) {
-    const Operand dy = planner.dense_input(1, order);
-    const Operand dw =
-        planner.temporary(planner.output_type(0), join(Dims::range(rank).from(1), {0}));
+    const Operand second = planner.dense_input(1, order);
+    const Operand dw = problem.is_swapped ? planner.row_major_output(0)
+                                          : planner.temporary(planner.output_type(0),
+                                                              join(Dims::range(rank).from(1), {0}));
     planner.add_step(
         how,
-        [=](const Frame& frame) {
-          kernel->filter_gradient(frame.at<T>(first), frame.at<T>(dy), frame.at<T>(dw));
+        [=, x = problem.is_swapped ? second : first,
+         dy = problem.is_swapped ? first : second](const Frame& frame) {
+          kernel->filter_gradient(frame.at<T>(x), frame.at<T>(dy), frame.at<T>(dw));
         },
         kernel->scratch_bytes());
-    planner.add_copy(dw, planner.row_major_output(0), "into the order of weights");
+    if (!problem.is_swapped) {
+      planner.add_copy(dw, planner.row_major_output(0), "into the order of weights");
+    }
     return;
   }
   const Operand w =

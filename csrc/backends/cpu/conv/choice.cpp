@@ -50,7 +50,12 @@ ConvProblem::ConvProblem(const ops::Conv& op)
       sweeps(is_data ? data_gradient_sweeps(forward) : std::vector{forward}),
       groups(op.groups),
       depth(is_data ? op.w_shape[0] / groups : op.w_shape[1]),
-      columns(is_data ? op.w_shape[1] : op.w_shape[0] / groups) {}
+      columns(is_data ? op.w_shape[1] : op.w_shape[0] / groups),
+      is_swapped(is_filter && groups == 1 && forward.is_pointwise() && depth > columns) {
+  if (is_swapped) {
+    std::swap(depth, columns);
+  }
+}
 
 std::vector<ConvAlgorithm> conv_candidates(const ConvProblem& problem, int64_t lanes) {
   const double gemm_cost =

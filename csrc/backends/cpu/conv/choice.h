@@ -19,6 +19,8 @@ struct ConvProblem {
   int64_t groups;
   int64_t depth;    // Source channels in a group.
   int64_t columns;  // Result channels in a group.
+  // In a 1x1 weight gradient x and dy are alike, so the wider of them is taken as dy.
+  bool is_swapped;
 };
 
 struct ConvAlgorithm {

@@ -6,11 +6,13 @@ namespace gpuops::cpu {
 
 using Axis = Sweep::Axis;
 
-Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads) {
+Slabs filter_slabs(const Channels& channels, const Sweep& sweep, int64_t threads) {
   // Threads that share out the pixels each need a whole gradient of their own, which pays only
-  // while that is small.
+  // while that is small, in itself or next to the images.
   constexpr int64_t kSmallGradient = 64 << 10;
-  const bool is_small = channels.outputs() * channels.depth() * taps <= kSmallGradient;
+  const int64_t share = sweep.pixels() * (channels.sources() + channels.outputs()) / threads;
+  const bool is_small =
+      channels.outputs() * channels.depth() * sweep.taps() <= std::max(kSmallGradient, share);
   const int64_t parts = is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads);
   return {
       std::min<int64_t>(round_up(channels.fewest_slabs(), parts), std::ssize(channels.panels())),
@@ -65,7 +67,7 @@ DirectFilterGradient::DirectFilterGradient(const Kernels& kernels, const Sweep& 
       sweep_(sweep),
       channels_(channels),
       threads_(threads_for(work_of(sweep, channels, kernels.vector_bytes / element_bytes))),
-      slabs_(filter_slabs(channels, sweep.taps(), threads_)),
+      slabs_(filter_slabs(channels, sweep, threads_)),
       boxes_(filter_boxes(sweep, channels, slabs_, threads_, element_bytes,
                           kernels.vector_bytes / element_bytes)) {
   const int64_t taps = sweep.taps();

@@ -11,7 +11,7 @@ struct Slabs {
   int64_t parts;  // Runs of slabs, which different threads take.
 };
 
-Slabs filter_slabs(const Channels& channels, int64_t taps, int64_t threads);
+Slabs filter_slabs(const Channels& channels, const Sweep& sweep, int64_t threads);
 
 // A weight gradient, as [source channel in its group][tap][output channel].
 class DirectFilterGradient {

@@ -87,6 +87,12 @@ Dims Sweep::all(int64_t Axis::* member) const {
   return {axes[0].*member, axes[1].*member, axes[2].*member, axes[3].*member};
 }
 
+bool Sweep::is_pointwise() const {
+  return std::ranges::all_of(axes, [](const Axis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.inputs == axis.outputs;
+  });
+}
+
 void Sweep::make_dense() {
   int64_t outputs = 1;
   int64_t taps = 1;
@@ -108,10 +114,7 @@ Sweep forward_sweep(const ops::Window& window, const Dims& x_shape, const Dims& 
         window.kernel[axis] > 1 ? window.dilation[axis] : 1,
         window.before[axis]};
   }
-  const bool is_pointwise = std::ranges::all_of(sweep.axes, [](const Sweep::Axis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.inputs == axis.outputs;
-  });
-  if (is_pointwise) {  // Then all pixels are one long row.
+  if (sweep.is_pointwise()) {  // Then all pixels are one long row.
     const int64_t pixels = sweep.pixels();
     sweep.axes = {{{}, {}, {}, {pixels, pixels}}};
   }

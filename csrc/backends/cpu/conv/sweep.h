@@ -38,6 +38,7 @@ struct Sweep {
   int64_t pixels() const { return all(&Axis::outputs).product(); }
   int64_t taps() const { return all(&Axis::taps).product(); }
 
+  bool is_pointwise() const;
   // Sets the strides of the outputs and of the taps to row-major ones.
   void make_dense();
 

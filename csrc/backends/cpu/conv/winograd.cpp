@@ -228,9 +228,10 @@ bool Winograd<T>::sweep_block(const Job& job, Range tiles, Panels slab, const Wo
 template <class T>
 bool Winograd<T>::run(const Job& job) const {
   // Weights that are not in cache stream past each block of tiles, which should then be long.
-  const int64_t wanted = !job.transformed                   ? tiles_.count()
-                         : weight_bytes() <= kCachedWeights ? 24
-                                                            : 48;
+  const int64_t wanted = !job.transformed ? tiles_.count()
+                         : weight_bytes() <= kCachedWeights
+                             ? 24
+                             : std::clamp<int64_t>(weight_bytes() >> 16, 48, 132);
   const int64_t most_tiles =
       round_up(ceil_div(tiles_.count(), ceil_div(tiles_.count(), wanted)), 6);
   const int64_t blocks = ceil_div(tiles_.count(), most_tiles);
@@ -327,8 +328,11 @@ bool Winograd<T>::add_block(const T* x, const T* dy, Range tiles, Panels slab,
 template <class T>
 bool Winograd<T>::filter_gradient(const T* x, const T* dy, T* dw) const {
   const int64_t threads = threads_for(work_);
-  const Slabs slabs = filter_slabs(channels_, sweep_.taps(), threads);
-  const int64_t wanted = 64 * std::max<int64_t>(36 / points_ / tiles_.outer_taps(), 1);
+  const Slabs slabs = filter_slabs(channels_, sweep_, threads);
+  // A block of many channels leaves the cache anyway, and a long one leaves Winograd's domain less
+  // often.
+  const int64_t wanted = (channels_.panel_depth() < 128 ? 64 : 128) *
+                         std::max<int64_t>(36 / points_ / tiles_.outer_taps(), 1);
   const int64_t blocks =
       std::min(tiles_.count(), round_up(ceil_div(tiles_.count(), wanted), threads / slabs.parts));
   const int64_t size = channels_.depth() * sweep_.taps() * channels_.outputs();
