@@ -136,3 +136,15 @@ def test_quantize_saturates_and_rounds_to_even(setup):
     x = setup.place(np.array([-np.inf, -300, -2.5, 0.5, 1.5, 1e30, np.inf], np.float32))
     assert go.quantize(x, 1, np.int8(0)).tolist() == [-128, -128, -2, 0, 2, 127, 127]
     assert go.quantize(x, 1, 3).tolist() == [0, 0, 1, 3, 5, 255, 255]
+
+
+@pytest.mark.parametrize("groups", [1, 16])
+@pytest.mark.parametrize("multiplier", [0.999, 1, 3, 1e30])
+def test_the_largest_sums_saturate_on_the_right_side(setup, rng, groups, multiplier):
+    shapes = (1, 16, 4, 4), (16, 16 // groups, 3, 3)
+    args = draw_arguments(rng, *shapes, np.uint8, np.int8, np.int8, True)
+    args[1], args[4], args[6] = np.float32(1), np.full(16, multiplier, np.float32), np.float32(1)
+    args[3][:], args[8] = 0, np.tile(np.array([2**31 - 1, -(2**31), 7, 0], np.int32), 4)
+    with np.errstate(over="ignore"):
+        expected = by_definition(*args, groups=groups)
+    assert_same(go.quantized_conv(*setup.place(args), groups=groups), expected)

@@ -71,13 +71,15 @@ Array clip(Array x, Array low, Array high) {
       inputs.push_back(bound);
     }
   }
-  const bool has_low = bool(low);
-  const bool has_high = bool(high);
   // Unlike maximum and minimum, this gives x the whole gradient where it equals a bound.
-  return composite("clip", {{"has_min", has_low}}, inputs, x.type(), [=](const Arrays& in) {
-    const Array raised = has_low ? pick(in[0] < in[1], in[1], in[0]) : in[0];
-    return has_high ? pick(in.back() < raised, in.back(), raised) : raised;
-  });
+  if (low && high) {
+    return apply_op(Elementwise(Function::Clip), inputs, x.type());
+  }
+  const bool has_low = bool(low);
+  return composite("clip_one_side", {{"has_min", has_low}}, inputs, x.type(),
+                   [=](const Arrays& in) {
+                     return pick(has_low ? in[0] < in[1] : in[1] < in[0], in[1], in[0]);
+                   });
 }
 
 Array softmax(Array x, int64_t axis) {

@@ -138,6 +138,13 @@ Array input_gradient(Function function, size_t input, const Backward& use) {
     case Function::Where:
       return sum_to(input == 1 ? pick(use.inputs[0], dy, 0) : pick(use.inputs[0], 0, dy),
                     x.shape());
+    case Function::Clip:
+      return composite("clip_grad", {}, {x, use.inputs[1], use.inputs[2], dy}, x.type(),
+                       [](const Arrays& in) {
+                         return pick(apply_op(Elementwise(Function::Outside), {in[0], in[1], in[2]},
+                                              {DType::Bool, in[0].shape()}),
+                                     0, in[3]);
+                       });
     default:
       break;
   }
@@ -164,7 +171,22 @@ Function differentiable_binary(const std::string& name) {
 
 }  // namespace
 
+std::optional<Arrays> Elementwise::lower(const Arrays& in) const {
+  if (!is_compound(function)) {
+    return std::nullopt;
+  }
+  const Array is_low = in[0] < in[1];
+  if (function == Function::Outside) {
+    return Arrays{pick(is_low, is_low, in[2] < in[0])};
+  }
+  const Array raised = pick(is_low, in[1], in[0]);
+  return Arrays{pick(in[2] < raised, in[2], raised)};
+}
+
 std::optional<Arrays> Elementwise::gradient(const Backward& use) const {
+  if (function == Function::Clip && (use.wanted[1] || use.wanted[2])) {
+    return std::nullopt;  // The lowering gives those of the bounds.
+  }
   Arrays gradients;
   for (size_t input = 0; input < use.inputs.size(); ++input) {
     gradients.push_back(use.if_wanted(input, [&] { return input_gradient(function, input, use); }));

@@ -10,6 +10,7 @@ namespace gpuops::ops {
 struct Elementwise final : Op {
   explicit Elementwise(Function function) : function(function) {}
   std::string_view name() const override { return name_of(function); }
+  std::optional<Arrays> lower(const Arrays& inputs) const override;
   std::optional<Arrays> gradient(const Backward& use) const override;
   Dims result_order(std::span<const Layout> inputs, const Result& result) const override;
 

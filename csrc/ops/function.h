@@ -32,17 +32,25 @@ enum class Function : uint8_t {
   NotEqual,
   Less,
   LessEqual,
-  // Of three. The first is a bool.
-  Where,
+  // Of three.
+  Where,    // The first is a bool.
+  Clip,     // (x, low, high).
+  Outside,  // Whether x < low or high < x.
 };
-inline constexpr int kFunctionCount = static_cast<int>(Function::Where) + 1;
+inline constexpr int kFunctionCount = static_cast<int>(Function::Outside) + 1;
 
 constexpr int arity(Function function) {
-  return 1 + (function >= Function::Add) + (function == Function::Where);
+  return 1 + (function >= Function::Add) + (function >= Function::Where);
+}
+
+// These only save a back end some steps. It need not have them, since they have lowerings.
+constexpr bool is_compound(Function function) {
+  return function > Function::Where;
 }
 
 constexpr bool is_comparison(Function function) {
-  return function >= Function::Equal && function <= Function::LessEqual;
+  return (function >= Function::Equal && function <= Function::LessEqual) ||
+         function == Function::Outside;
 }
 
 // Whether integer arguments are first made floats.
@@ -56,7 +64,7 @@ constexpr const char* name_of(Function function) {
       "negative",  "abs",     "relu",       "round",   "exp",       "log",      "sqrt",
       "sigmoid",   "tanh",    "erf",        "add",     "subtract",  "multiply", "divide",
       "power",     "maximum", "minimum",    "arctan2", "relu_grad", "hash",     "equal",
-      "not_equal", "less",    "less_equal", "where"};
+      "not_equal", "less",    "less_equal", "where",   "clip",      "outside"};
   return names[static_cast<int>(function)];
 }
 

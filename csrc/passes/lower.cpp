@@ -2,6 +2,7 @@
 
 #include "core/settings.h"
 #include "core/trace.h"
+#include "ops/elementwise.h"
 #include "ops/types.h"
 #include "passes/fuse.h"
 #include "passes/prune.h"
@@ -160,6 +161,10 @@ class Lowering {
   }
 
   bool accepts(const Graph& graph, const Node& node) const {
+    if (const auto* op = node.as<ops::Elementwise>();
+        op && is_compound(op->function) && !target_.has_compound_functions) {
+      return false;
+    }
     try {
       return target_.accepts(graph, node);
     } catch (const Error& error) {

@@ -16,6 +16,7 @@ struct Target {
   // The back end's own lowering of a node that it accepts, if it has one. What this applies is
   // lowered in turn, so it must not apply the same node again.
   std::function<std::optional<Arrays>(const Graph&, const Node&, const Arrays& inputs)> rewrite;
+  bool has_compound_functions = false;
 };
 
 // Rewrites a graph until the target accepts every node, and drops dead nodes. Apart from views and

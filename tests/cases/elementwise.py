@@ -74,6 +74,7 @@ def cases():
         normal((500,)),
     )
     yield Case("clip", lambda x: go.clip(x, -0.5, 1), lambda x: x.clamp(-0.5, 1), normal((9, 40)))
+    yield Case("clip-between-arrays", go.clip, torch.clamp, normal((9, 40), (40,), (9, 1)))
     yield Case(
         "clip-above", lambda x: go.clip(x, None, 0.25), lambda x: x.clamp(None, 0.25), normal((99,))
     )

@@ -13,7 +13,9 @@ namespace {
 
 constexpr int64_t kTileSize = 1024;
 constexpr int64_t kChainedTileSize = 4096;
-constexpr int64_t kBytesAhead = 4096;
+constexpr int64_t kBytesAhead = 8192;
+// Fetching a whole block at once would fill the queue of cache misses, and stall.
+constexpr int kLinksPerFetch = 3;
 
 int first_reduced_array(const TileProgram& program, size_t input_count) {
   for (size_t index = 0; index < program.outputs.size(); ++index) {
@@ -140,7 +142,8 @@ class Loop::Worker {
     for (size_t array : loop_.streams_) {
       const int64_t bytes = count * element_bytes(array);
       lookahead.add(address(array, tile) + kBytesAhead, bytes,
-                    count / (16 * loop_.kernels_.lanes<float>()));
+                    count / (16 * loop_.kernels_.lanes<float>()) *
+                        ceil_div(std::ssize(loop_.program_.instructions), kLinksPerFetch));
     }
     for (std::span rest(loop_.program_.instructions); !rest.empty();) {
       const size_t length = std::max<size_t>(rest[0].chain_length, 1);
@@ -163,6 +166,7 @@ class Loop::Worker {
       Link& link = links[step];
       link.function = run[step].function;
       link.carried = run[step].carried;
+      link.fetches = step % kLinksPerFetch == 0;
       link.result = run[step].is_stored ? array_of(run[step].result) : Link::Array{};
       for (size_t index = 0; index < run[step].arguments.size(); ++index) {
         link.arguments[index] = array_of(run[step].arguments[index]);

@@ -2,6 +2,7 @@
 #include "backends/cpu/copy.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/nodes.h"
+#include "backends/cpu/pool.h"
 #include "ops/ctc.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
@@ -26,6 +27,8 @@ constexpr steps::NodePlanner<Planner> kNodes[] = {
     {is<ops::Iota>, plan_iota},
     {is<ops::MaxPool>, plan_max_pool},
     {is<ops::MaxPoolGrad>, plan_max_pool},
+    {is<ChoosingPool>, plan_max_pool},
+    {is<Unpool>, plan_max_pool},
     {is<ops::QuantizedConv>, plan_quantized_conv},
     {is<ops::RecurrentLayer>, plan_recurrent},
     {is<ops::Scatter>, plan_scatter},
@@ -50,7 +53,8 @@ bool accepts(const Graph& graph, const Node& node) {
 std::shared_ptr<const steps::StepPlan> Planner::compile(const Graph& graph,
                                                         steps::InputLayouts inputs,
                                                         steps::Orders result_orders, bool is_body) {
-  const Graph fused = passes::fuse(passes::lower(graph, {"cpu", accepts}));
+  const passes::Target target{.device = "cpu", .accepts = accepts, .has_compound_functions = true};
+  const Graph fused = passes::fuse(keep_pool_choices(passes::lower(graph, target)));
   return Planner(fused, inputs, std::move(result_orders)).build(is_body);
 }
 

@@ -1,7 +1,10 @@
 // Max pooling and its gradient, on channels-last arrays.
 #include "ops/pool.h"
 
+#include <cstring>
+
 #include "backends/cpu/nodes.h"
+#include "backends/cpu/pool.h"
 #include "backends/cpu/threads.h"
 
 namespace gpuops::cpu {
@@ -23,11 +26,19 @@ struct PoolKernel {
     parallel_ranges(lines / lines_per_task, work, [&](Range range) {
       std::vector<int64_t> taps;
       for (int64_t task = range.begin; task < range.end; ++task) {
-        if (dx) {
-          std::fill_n(frame.at<T>(dx) + task * x.strides[0], x.strides[0], T(0));
-        }
-        for (int64_t line = task * lines_per_task; line < (task + 1) * lines_per_task; ++line) {
-          run_line(frame, line, taps);
+        // dx is cleared just ahead of the windows, so that it is still in cache for them.
+        const int64_t row_size = x.strides[2];
+        T* const image = dx ? frame.at<T>(dx) + task * x.strides[0] : nullptr;
+        int64_t cleared = 0;
+        for (int64_t line = 0; line < lines_per_task; ++line) {
+          const int64_t row = line / std::max<int64_t>(lines_per_task / y.shape[2], 1);
+          const int64_t reach = row * window.stride[0] + window.kernel[0] - window.before[0];
+          const int64_t end = line + 1 < lines_per_task ? std::min(reach, x.shape[2]) : x.shape[2];
+          if (image && end > cleared) {
+            std::memset(image + cleared * row_size, 0, (end - cleared) * row_size * sizeof(T));
+            cleared = end;
+          }
+          run_line(frame, task * lines_per_task + line, taps);
         }
       }
     });
@@ -55,39 +66,67 @@ struct PoolKernel {
       const int64_t pixels = counts[last] == window.kernel[last] ? inside_end - column : 1;
       const int64_t channels = y.shape[1];
       const int64_t y_offset = (line * width + column) * channels;
+      const auto at = [&](const Operand& operand, int64_t offset) {
+        return operand ? frame.at<T>(operand) + offset : nullptr;
+      };
       kernel({pixels, channels, taps.data(), std::ssize(taps), window.stride[last] * channels,
-              channels, frame.at<T>(x) + x_offset, frame.at<T>(y) + y_offset,
-              dx ? frame.at<T>(dy) + y_offset : nullptr,
-              dx ? frame.at<T>(dx) + x_offset : nullptr});
+              at(x, x_offset), at(y, y_offset), at(choices, y_offset), at(dx, x_offset)});
       column += pixels;
     }
   }
 
   void (*kernel)(const PoolRun<T>&);
   ops::Window window;
-  Operand x;
-  Operand y;
-  Operand dy;
+  Operand x;  // Only a layout, in a gradient that has the choices.
+  Operand y;  // Or dy.
+  Operand choices;
   Operand dx;
 };
 
 }  // namespace
 
-void plan_max_pool(Planner& planner) {
-  const ops::Window& window = planner.node().as<ops::WindowOp>()->window;
-  const Dims order = channels_last(window.rank() + 2);
-  const Operand x = planner.dense_input(0, order);
-  with_float_type(x.dtype, [&]<class T>(T) {
-    const FloatKernels<T>& kernels = planner.kernels().of<T>();
-    if (planner.node().as<ops::MaxPool>()) {
-      planner.add_step("vectors along the channels",
-                       PoolKernel<T>{kernels.max_pool, window, x, planner.output(0, order)});
-    } else {
-      planner.add_step(
-          "vectors along the channels",
-          PoolKernel<T>{kernels.max_pool_grad, window, x, planner.dense_input(1, order),
-                        planner.dense_input(2, order), planner.output(0, order)});
+Graph keep_pool_choices(Graph graph) {
+  std::unordered_map<ValueId, Node*> pools;  // By result.
+  for (Node& node : graph.nodes) {
+    if (node.as<ops::MaxPool>()) {
+      pools[node.outputs[0]] = &node;
+    } else if (const auto* gradient = node.as<ops::MaxPoolGrad>();
+               gradient && pools.contains(node.inputs[1])) {
+      Node& pool = *pools[node.inputs[1]];
+      if (pool.outputs.size() == 1) {
+        pool.op = std::make_shared<ChoosingPool>(gradient->window);
+        pool.outputs.push_back(graph.add_value(TensorType(graph.types[pool.outputs[0]])));
+      }
+      node.inputs = {pool.outputs[1], node.inputs[2]};
+      node.op = std::make_shared<Unpool>(gradient->window);
     }
+  }
+  return graph;
+}
+
+void plan_max_pool(Planner& planner) {
+  const Node& node = planner.node();
+  const ops::Window& window = node.as<ops::WindowOp>()->window;
+  const Dims order = channels_last(window.rank() + 2);
+  const Operand first = planner.dense_input(0, order);
+  with_float_type(first.dtype, [&]<class T>(T) {
+    const FloatKernels<T>& kernels = planner.kernels().of<T>();
+    PoolKernel<T> kernel{kernels.max_pool, window, first};
+    if (node.inputs.size() == 1) {
+      kernel.y = planner.output(0, order);
+      kernel.choices = node.as<ChoosingPool>() ? planner.output(1, order) : Operand();
+    } else {
+      kernel.kernel = kernels.max_pool_grad;
+      kernel.y = planner.dense_input(node.inputs.size() - 1, order);
+      kernel.dx = planner.output(0, order);
+      if (node.as<Unpool>()) {
+        kernel.x = {Layout(kernel.dx)};
+        kernel.choices = first;
+      }
+    }
+    planner.add_step(kernel.choices ? "vectors along the channels, with the winners noted"
+                                    : "vectors along the channels",
+                     kernel);
   });
 }
 

@@ -76,6 +76,8 @@ MPSGraphTensor* elementwise(MPSGraph* graph, Function function, DType dtype,
       return select(graph, a, inputs[1], b);
     case Function::Hash:
     case Function::Power:
+    case Function::Clip:
+    case Function::Outside:
       break;
   }
   throw std::logic_error("a function for a shader was routed to MPSGraph");

@@ -119,6 +119,7 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
   using enum Function;
   using V = Vector<T>;
   const auto flag = [](auto condition) { return xsimd::select(condition, V(1), V(0)); };
+  const auto at_most = [](V x, V limit) { return xsimd::select(limit < x, limit, x); };
   // clang-format off
   if constexpr (F == Negative) { return -a; }
   if constexpr (F == Abs) { return xsimd::abs(a); }
@@ -145,6 +146,8 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
   if constexpr (F == Less) { return flag(a < b); }
   if constexpr (F == LessEqual) { return flag(a <= b); }
   if constexpr (F == Where) { return xsimd::select(a == V(0), c, b); }
+  if constexpr (F == Clip) { return at_most(xsimd::select(a < b, b, a), c); }
+  if constexpr (F == Outside) { return flag((a < b) | (c < a)); }
   // clang-format on
 }
 
@@ -189,10 +192,13 @@ GPUOPS_INLINE void run_link(const Link& link, const Starts& start, Access access
 
 // Takes a few vectors through all links. One jump for each link is spread over all of them.
 template <int Vectors, class T, class Access>
-GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, const Starts& start,
-                              Access access) {
+GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, const Starts& start, Access access,
+                              Lookahead& lookahead) {
   Vector<T> carry[Vectors] = {};
   for (const Link* link = links; link != links + length; ++link) {
+    if (link->fetches) {
+      lookahead.advance();
+    }
     if (link->carried < 0) {
       const T* first = start.in<T>(link->arguments[0]);
       GPUOPS_UNROLL
@@ -231,8 +237,7 @@ void chain(const Link* links, int64_t length, int64_t count, int64_t columns,
     const int64_t size = vectors() * kLanes<T>;
     for (const int64_t step = size % columns;
          start + size <= count || (vectors() == 1 && start < count); start += size) {
-      lookahead.advance();
-      run_links<vectors(), T>(links, length, starts, access());
+      run_links<vectors(), T>(links, length, starts, access(), lookahead);
       column += step - (column + step >= columns ? columns : 0);
     }
   };

@@ -164,7 +164,8 @@ struct Link {
   };
 
   Function function;
-  int carried;  // Which argument is the result of the link before, or -1.
+  int carried;   // Which argument is the result of the link before, or -1.
+  bool fetches;  // Whether it advances the Lookahead.
   Array arguments[3];
   Array result;  // Null if only the next link needs it.
 };
@@ -202,11 +203,10 @@ struct PoolRun {
   const int64_t* taps;  // Offsets into x.
   int64_t tap_count;
   int64_t x_step;
-  int64_t y_step;
   const T* x;
-  T* y;
-  const T* dy;  // These two are for the gradient, which reads y and adds to dx.
-  T* dx;
+  T* y;        // The gradient reads dy here.
+  T* choices;  // The tap that won, in y's layout. If null, the gradient reads x instead.
+  T* dx;       // Added to.
 };
 
 // A few units of a few samples, for one time step. Unless it says otherwise, each pointer is to

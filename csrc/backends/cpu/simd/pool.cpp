@@ -5,16 +5,34 @@ namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
 template <class T>
+struct Winner {
+  Vector<T> value;
+  Vector<T> tap;
+};
+
+// The first cell that holds the maximum, or else the first NaN.
+template <class T, class Access>
+GPUOPS_INLINE Winner<T> find_winner(const PoolRun<T>& run, const T* x, Access access) {
+  Winner<T> best{access.load(x + run.taps[0]), Vector<T>(0)};
+  for (int64_t tap = 1; tap < run.tap_count; ++tap) {
+    const Vector<T> seen = access.load(x + run.taps[tap]);
+    const auto stays = (seen <= best.value) | (best.value != best.value);
+    best = {xsimd::select(stays, best.value, seen),
+            xsimd::select(stays, best.tap, Vector<T>(static_cast<T>(tap)))};
+  }
+  return best;
+}
+
+template <class T>
 void max_pool(const PoolRun<T>& job) {
   const PoolRun<T> run = job;  // A copy, which the stores below cannot be thought to change.
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     for_each_vector<T>(run.channels, [&](int64_t channel, auto access) {
-      const T* x = run.x + pixel * run.x_step + channel;
-      Vector<T> best = access.load(x + run.taps[0]);
-      for (int64_t tap = 1; tap < run.tap_count; ++tap) {
-        best = maximum(best, access.load(x + run.taps[tap]));
+      const Winner<T> best = find_winner(run, run.x + pixel * run.x_step + channel, access);
+      access.store(run.y + pixel * run.channels + channel, best.value);
+      if (run.choices) {
+        access.store(run.choices + pixel * run.channels + channel, best.tap);
       }
-      access.store(run.y + pixel * run.y_step + channel, best);
     });
   }
 }
@@ -22,18 +40,17 @@ void max_pool(const PoolRun<T>& job) {
 template <class T>
 void max_pool_grad(const PoolRun<T>& job) {
   const PoolRun<T> run = job;
-  const Vector<T> zero(0);
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     for_each_vector<T>(run.channels, [&](int64_t channel, auto access) {
-      const Vector<T> best = access.load(run.y + pixel * run.y_step + channel);
-      Vector<T> unclaimed = access.load(run.dy + pixel * run.y_step + channel);
+      const int64_t input = pixel * run.x_step + channel;
+      const int64_t output = pixel * run.channels + channel;
+      const Vector<T> choice = run.choices ? access.load(run.choices + output)
+                                           : find_winner(run, run.x + input, access).tap;
+      const Vector<T> dy = access.load(run.y + output);
       for (int64_t tap = 0; tap < run.tap_count; ++tap) {
-        const int64_t offset = pixel * run.x_step + channel + run.taps[tap];
-        const Vector<T> seen = access.load(run.x + offset);
-        const auto wins = (seen == best) | (seen != seen);
-        access.store(run.dx + offset,
-                     access.load(run.dx + offset) + xsimd::select(wins, unclaimed, zero));
-        unclaimed = xsimd::select(wins, zero, unclaimed);
+        T* dx = run.dx + input + run.taps[tap];
+        const auto wins = choice == Vector<T>(static_cast<T>(tap));
+        access.store(dx, access.load(dx) + xsimd::select(wins, dy, Vector<T>(0)));
       }
     });
   }
