@@ -232,3 +232,79 @@ def test_a_trainer_that_holds_its_state_is_traced_once():
     assert (trainer.last.tolist(), len(trainer.traces)) == ([1, 3, 13], 1)
     trainer.scale[:] = 0
     assert trainer.step(trainer.params)["w"].tolist() == [0, 1, 2]
+
+
+def momentum_step(state, x, labels):
+    w, velocity = state
+    loss, gradient = go.value_and_grad(lambda w: go.cross_entropy(go.linear(x, w), labels))(w)
+    velocity = 0.9 * velocity + gradient
+    return (w - 0.1 * velocity, velocity), loss
+
+
+def test_donated_state_is_updated_in_place(rng):
+    x, labels = rng.standard_normal((6, 5)), rng.integers(0, 3, 6)
+    expected = (rng.standard_normal((3, 5)), np.zeros((3, 5)))
+    state = first = go.tree_map(np.copy, expected)
+    step, kept = go.compile(momentum_step, donate=0), x.copy()
+    for _ in range(3):
+        expected, _ = go.compile(momentum_step)(expected, x, labels)
+        state, _ = step(state, x, labels)
+        assert_same(state, expected)
+    assert set(map(id, state)) == set(map(id, first))
+    assert_same(x, kept)
+
+
+def test_a_bad_argument_leaves_donated_state_whole(rng):
+    def update(counts, x, labels):
+        counts = go.matmul(counts + 1, np.eye(2)), counts + 1
+        return counts, go.cross_entropy(x, labels)
+
+    counts = np.ones((2, 2))
+    with pytest.raises(ValueError, match="labels"):
+        go.compile(update, donate=0)(counts, np.ones((2, 3)), np.array([0, 3]))
+    assert (counts == 1).all()
+
+
+DONATIONS = {
+    "swap": lambda a, b: (b + 1, a + 1),
+    "crossed": lambda a, b: (a + b, a - b, a * b),
+    "transposed": lambda a, b: (a.T + a, b + b.T),
+    "read later": lambda a, b: (a + 1, go.matmul(a + 1, a), go.matmul(b, b)),
+    "returned": lambda a, b: (a, a + 1, b[1:], b * 2),
+    "twice": lambda a, b: (a + b,) * 2,
+    "reduced": lambda a, b: (a - a.mean(0), b / b.sum()),
+    "narrowed": lambda a, b: (go.astype(a, np.float32), a < b),
+}
+
+
+@pytest.mark.parametrize("name", DONATIONS)
+@pytest.mark.parametrize("size", [3, 300])
+def test_donation_changes_no_result(setup, rng, name, size):
+    function = DONATIONS[name]
+    base = rng.standard_normal((2 * size, size)).astype(np.float32)
+    views = [
+        lambda m: (m[:size], m[size:]),
+        lambda m: (m[:size], m[:size]),
+        lambda m: (m[:size], m[1 : size + 1]),
+        lambda m: (m[::2], m[::-2]),
+        lambda m: (m[:size].T, m[size:].astype(">f4")),
+        lambda m: (go.asarray(m[:size], device=setup.device), go.constant(m[size:], setup.device)),
+    ]
+    for view in views:
+        expected = go.compile(function)(*view(base.copy()))
+        assert_same(go.compile(function, donate=(0, 1))(*view(base.copy())), expected)
+
+
+def test_donation_spares_what_is_read_only_or_shared_with_a_closure():
+    locked, shared = np.ones(9), np.ones(9)
+    locked.setflags(write=False)
+    results = go.compile(lambda a, b: (a + 1, b + shared), donate=(0, 1))(locked, shared)
+    assert_same(results, (np.full(9, 2.0),) * 2)
+    assert_same((locked, shared), (np.ones(9),) * 2)
+
+
+def test_donate_must_name_arguments():
+    with pytest.raises(TypeError, match="donate must be positions"):
+        go.compile(go.relu, donate="x")
+    with pytest.raises(ValueError, match="donate names argument 1"):
+        go.compile(go.relu, donate=1)(np.ones(2))

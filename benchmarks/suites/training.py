@@ -53,7 +53,7 @@ def gpuops_step(model: Model, params: list[Any], statistics: list[Any]) -> Calla
         net = GpuopsLayers(params, statistics)
         return model(net, *batch), net.updated
 
-    @functools.partial(go.compile, tune=on_gpu())
+    @functools.partial(go.compile, tune=on_gpu(), donate=0)
     def update(state: Any, batch: Any, count: int) -> Any:
         params, statistics, means, squares = state
         (loss, statistics), grads = go.value_and_grad(loss_of, has_aux=True)(
@@ -68,11 +68,12 @@ def gpuops_step(model: Model, params: list[Any], statistics: list[Any]) -> Calla
         )
         return (params, statistics, means, squares), loss
 
-    zeros = go.tree_map(np.zeros_like, params)
-    state, count = place((params, statistics, zeros, zeros)), 0
+    state, count = place(go.tree_map(np.copy, (params, statistics))), 0
 
     def step(*batch: Any) -> Any:
         nonlocal state, count
+        if count == 0:  # PyTorch too makes the moments now, so both count as the step's memory.
+            state += place(go.tree_map(np.zeros_like, (params, params)))
         count += 1
         state, loss = update(state, batch, count)
         return loss

@@ -1,6 +1,7 @@
 // Tracing, running traced programs, and gradients. The Python package handles nested arguments.
 
 #include "bindings/call.h"
+#include "core/donation.h"
 #include "core/tune.h"
 #include "ops/autodiff.h"
 #include "ops/types.h"
@@ -25,6 +26,21 @@ Arrays arrays_of(const Values& values) {
     arrays.push_back(value.array);
   }
   return arrays;
+}
+
+bool is_same_numpy_array(const py::object& fresh, const py::object& given) {
+  if (!py::isinstance<py::array>(fresh) ||
+      !py::type::handle_of(fresh).is(py::type::handle_of(given))) {
+    return false;
+  }
+  const py::array a = fresh;
+  const py::array b = given;
+  const auto same_axis = [&](int axis) {
+    return a.shape(axis) == b.shape(axis) &&
+           (a.shape(axis) == 1 || a.strides(axis) == b.strides(axis));
+  };
+  return a.data() == b.data() && a.ndim() == b.ndim() &&
+         std::ranges::all_of(Dims::range(int(a.ndim())), same_axis);
 }
 
 // All that a trace depends on in its array arguments.
@@ -70,6 +86,7 @@ class Traced {
     Tensors outputs;
     {
       const ReleasedGil released;
+      accept_donations(inputs, donated);
       outputs = program_->plan(device, inputs)->run(inputs);
       // The plain function may have made this array anew at each call.
       for (Tensor& output : outputs) {
@@ -81,9 +98,18 @@ class Traced {
         output = name ? transfer(output, device) : output;
       }
     }
+    // A new NumPy array would keep its donor alive, and that one its own, step after step.
+    std::unordered_map<const Buffer*, size_t> donors;
+    for (size_t index : donated) {
+      donors[inputs[index].buffer.get()] = index;
+    }
     py::list results(outputs.size());
     for (size_t index = 0; index < outputs.size(); ++index) {
+      const auto donor = donors.find(outputs[index].buffer.get());
       results[index] = to_python({Array(std::move(outputs[index])), is_like_numpy_[index]});
+      if (donor != donors.end() && is_same_numpy_array(results[index], given[donor->second])) {
+        results[index] = given[donor->second];
+      }
     }
     return results;
   }
@@ -91,6 +117,7 @@ class Traced {
   py::tuple explain(const py::list& given, const DeviceName& name) {
     Tensors inputs = gather(given);
     Backend& device = place(inputs, name);
+    accept_donations(inputs, donated);
     const auto plan = program_->plan(device, inputs);
     return py::make_tuple(device.identity(), plan->explain(), plan->workspace_bytes());
   }
@@ -133,6 +160,7 @@ class Traced {
   }
 
   py::list sources;
+  std::vector<size_t> donated;  // Indices of arguments.
 
  private:
   Tensors gather(const py::list& given) const {
@@ -263,6 +291,7 @@ void bind_transforms(py::module_& module) {
   py::class_<Traced>(module, "Traced")
       .def(py::init<const py::function&, const py::list&>())
       .def_readonly("sources", &Traced::sources)
+      .def_readwrite("donated", &Traced::donated)
       .def("run", &Traced::run)
       .def("explain", &Traced::explain)
       .def("time_algorithms", &Traced::time_algorithms)

@@ -20,6 +20,7 @@ namespace gpuops {
 struct InputLayout : Layout {
   bool is_on_host;
   int64_t misalignment = 0;  // Bytes past a multiple of kVectorAlignment. On the CPU, 0.
+  bool is_donated = false;
 };
 
 // A graph made ready for one device and one set of input layouts.
@@ -27,7 +28,8 @@ class Plan {
  public:
   virtual ~Plan() = default;
 
-  // Submits the work. Never writes to an input. A result is new memory or a view of an input.
+  // Submits the work. Never writes to an input that was not donated. A result is new memory or a
+  // view of an input.
   virtual Tensors run(std::span<const Tensor> inputs) const = 0;
   // One line for each kernel: what it computes and why it was chosen.
   virtual std::vector<std::string> explain() const = 0;

@@ -21,7 +21,7 @@ Description key_for(const Backend& device, const Tensors& inputs) {
   key.add("device", reinterpret_cast<uintptr_t>(&device));
   key.add("inputs", inputs.size());
   for (const Tensor& input : inputs) {
-    key.add("is_on_host", &input.device() == &host());
+    key.add("is_on_host", &input.device() == &host()).add("is_donated", input.is_donated);
     key.add("misalignment", static_cast<uint8_t>(misalignment_of(input)));
     key.add("type", input.type()).add("strides", input.strides);
   }
@@ -31,7 +31,8 @@ Description key_for(const Backend& device, const Tensors& inputs) {
 std::shared_ptr<const Plan> compile(Backend& device, const Graph& graph, const Tensors& inputs) {
   std::vector<InputLayout> layouts;
   for (const Tensor& input : inputs) {
-    layouts.push_back({input, &input.device() == &host(), misalignment_of(input)});
+    layouts.push_back(
+        {input, &input.device() == &host(), misalignment_of(input), input.is_donated});
   }
   return device.compile(graph, layouts);
 }

@@ -41,7 +41,8 @@ class Buffer {
 
 struct Tensor : Layout {
   std::shared_ptr<Buffer> buffer;
-  int64_t offset = 0;  // Bytes from the buffer's handle to the element at index zero.
+  int64_t offset = 0;       // Bytes from the buffer's handle to the element at index zero.
+  bool is_donated = false;  // As a plan's input: its memory may be used for a result.
 
   // Uninitialised.
   static Tensor allocate(Backend& device, const Layout& dense_layout);

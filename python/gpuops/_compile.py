@@ -1,10 +1,11 @@
 """Compiled functions."""
 
 import functools
+import operator
 import types
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from . import _native
@@ -30,6 +31,7 @@ class Compiled(Static, Generic[P, R]):
         function: Callable[P, R],
         *,
         tune: bool = False,
+        donate: int | Sequence[int] = (),
         device: str | None = None,
         first_trace: Trace | None = None,
     ) -> None:
@@ -38,6 +40,7 @@ class Compiled(Static, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._tune = tune
+        self._donate = _positions(donate)
         self._device = device
         # Newest last. Every change is one call on the dict, which is atomic.
         self._traces: OrderedDict[Hashable, tuple[Trace, ...]] = OrderedDict()
@@ -47,12 +50,12 @@ class Compiled(Static, Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if _native.is_transforming():  # The outer transform has to see the ops.
             return self._function(*args, **kwargs)
-        result: R = self._bind(Arguments(args, kwargs)).run(self._device)
+        result: R = self._bind(args, kwargs).run(self._device)
         return result
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The kernels that a call with these arguments runs, in order, and why each was chosen."""
-        trace, inputs, _ = self._bind(Arguments(args, kwargs))
+        trace, inputs, _ = self._bind(args, kwargs)
         device, steps, workspace = trace.native.explain(inputs, self._device)
         heading = f"{len(steps)} kernels on {device}; workspace: {workspace:,} bytes"
         return "\n".join([heading, *(f"{index:4} {step}" for index, step in enumerate(steps))])
@@ -62,17 +65,21 @@ class Compiled(Static, Generic[P, R]):
         if instance is None:
             return self
         name = self._function.__name__
-        vars(instance)[name] = Compiled(types.MethodType(self._function, instance), tune=self._tune)
+        method = types.MethodType(self._function, instance)
+        vars(instance)[name] = Compiled(method, tune=self._tune, donate=self._donate)
         return vars(instance)[name]
 
-    def _bind(self, arguments: Arguments) -> Bound:
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        arguments = Arguments(args, kwargs)
         known = self._traces.get(arguments.signature, ())
         for trace in known:
             if bound := trace.match(arguments):
                 return bound
         if len(known) == _MOST_TRACES_PER_SIGNATURE - 1:
             warnings.warn(_RETRACING, RuntimeWarning, stacklevel=3)
+        donated = _arrays_at(self._donate, args)
         trace = Trace(self._function, arguments)
+        trace.native.donated = donated
         bound = trace.bind(arguments)
         if self._tune:
             trace.native.time_algorithms(bound.inputs, self._device, True)
@@ -82,7 +89,30 @@ class Compiled(Static, Generic[P, R]):
         return bound
 
 
-def compile(f: Callable[P, R], *, tune: bool = False) -> Compiled[P, R]:
+def _positions(donate: int | Sequence[int]) -> list[int]:
+    try:
+        return [*map(operator.index, donate if isinstance(donate, Sequence) else [donate])]
+    except TypeError:
+        raise TypeError(f"compile: donate must be positions of arguments, got {donate!r}") from None
+
+
+def _arrays_at(positions: list[int], args: tuple[Any, ...]) -> list[int]:
+    """The indices, among all arrays of a call, of those in the arguments at these positions."""
+    indices: list[int] = []
+    for position in positions:
+        if not 0 <= position < len(args):
+            raise ValueError(
+                f"compile: donate names argument {position}, but {len(args)} came by position"
+            )
+        indices += range(
+            *(len(Arguments(args[:end], {}).arrays) for end in (position, position + 1))
+        )
+    return indices
+
+
+def compile(
+    f: Callable[P, R], *, tune: bool = False, donate: int | Sequence[int] = ()
+) -> Compiled[P, R]:
     """A function that returns what ``f`` would, from one fused and memory-planned graph.
 
     ``f`` is traced once for each combination of shapes and types, and the graph then runs in C++
@@ -92,5 +122,8 @@ def compile(f: Callable[P, R], *, tune: bool = False) -> Compiled[P, R]:
 
     With ``tune``, every convolution, recurrent layer and CTC loss that has not been measured yet
     is timed with each of its algorithms on the first call, and the fastest is kept.
+
+    ``donate`` gives the positions of arguments whose arrays the caller needs no more, such as a
+    training step's old state. On the CPU, results of the same shape and type are written over them.
     """
-    return Compiled(f, tune=tune)
+    return Compiled(f, tune=tune, donate=donate)

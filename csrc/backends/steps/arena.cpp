@@ -1,4 +1,4 @@
-// Decides where a plan's temporaries lie.
+// Decides where a plan's temporaries lie, and its results if inputs were donated.
 #include <utility>
 
 #include "backends/steps/plan.h"
@@ -52,6 +52,42 @@ struct Space {
 
 }  // namespace
 
+void StepPlan::use_donations(std::span<const InputLayout> inputs, size_t first_step) {
+  std::vector<int> donors;
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    if (inputs[index].is_donated && std::ranges::count(results, index, &Operand::storage) == 0) {
+      donors.push_back(index);
+    }
+  }
+  const auto give = [&](const Operand& result, const auto& is_free) {
+    Storage& storage = storages[result.storage];
+    const auto fits = [&](int donor) {
+      return is_free(storage, donor) && inputs[donor].type() == result.type() &&
+             inputs[donor].is_dense(result.order());
+    };
+    if (storage.kind == Storage::Kind::Result && storage.donor < 0 &&
+        storage.first_step >= first_step && storage.bytes == result.bytes() &&
+        storage.format.empty()) {
+      if (const auto found = std::ranges::find_if(donors, fits); found != donors.end()) {
+        storage.donor = *found;
+        donors.erase(found);
+      }
+    }
+  };
+  // An update in place comes first, since that memory is being read anyway.
+  for (const Operand& result : results) {
+    give(result, [&](const Storage& storage, int donor) {
+      return storages[donor].last_step == storage.first_step &&
+             std::ranges::count(storage.may_replace, donor);
+    });
+  }
+  for (const Operand& result : results) {
+    give(result, [&](const Storage& storage, int donor) {
+      return storages[donor].last_step < storage.first_step;
+    });
+  }
+}
+
 // A training step writes its new weights last, when most of its activations are gone. So the two
 // can share memory.
 void StepPlan::pack_arena(int64_t alignment, bool results_lend) {
@@ -61,7 +97,8 @@ void StepPlan::pack_arena(int64_t alignment, bool results_lend) {
   std::vector<Space> spaces;  // The smallest first, and the arena last.
   for (int index = 0; results_lend && index < std::ssize(storages); ++index) {
     const Storage& storage = storages[index];
-    if (storage.kind == Storage::Kind::Result && storage.bytes >= kWorthLending) {
+    if (storage.kind == Storage::Kind::Result && storage.donor < 0 &&
+        storage.bytes >= kWorthLending) {
       spaces.push_back({index, storage.bytes, storage.first_step});
     }
   }

@@ -24,11 +24,15 @@ Tensors StepPlan::place_inputs_and_results(std::span<const Tensor> inputs, Place
     if (storage.kind == Storage::Kind::Input) {
       const Tensor& input = inputs[result.storage];
       outputs.push_back({result, input.buffer, input.offset + result.offset});
+      continue;
+    }
+    if (storage.donor >= 0) {
+      outputs.push_back({result, inputs[storage.donor].buffer, inputs[storage.donor].offset});
     } else {
       outputs.push_back({result, device.allocate(storage.bytes)});
       outputs.back().buffer->format = storage.format;
-      places[result.storage] = Place::of(outputs.back());
     }
+    places[result.storage] = Place::of(outputs.back());
   }
   return outputs;
 }

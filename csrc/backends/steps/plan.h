@@ -73,6 +73,7 @@ struct Storage {
   int64_t array_bytes = 0;  // Less than `bytes` where a kernel keeps more behind the array.
   std::string format;       // For the Buffer of a result.
   int lender = -1;          // A result in which a temporary lies, instead of in the arena.
+  int donor = -1;           // An input in which a result lies.
 };
 
 using Run = std::function<void(const Frame&)>;
@@ -97,6 +98,9 @@ struct StepPlan final : Plan {
   void place_constants_and_temporaries(Place arena, Place* places) const;
   void run_steps(const Frame& frame) const;
 
+  // Puts results where donated inputs are, if those are read no more. No step before `first_step`
+  // then writes to an input.
+  void use_donations(std::span<const InputLayout> inputs, size_t first_step);
   // Gives temporaries their offsets. Those that are never alive together share memory. With
   // `results_lend`, they also use that of results which are written only later.
   void pack_arena(int64_t alignment, bool results_lend);

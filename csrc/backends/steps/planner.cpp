@@ -4,20 +4,34 @@ namespace gpuops::steps {
 
 Planner::Planner(Backend& device, const Graph& graph, InputLayouts inputs, Orders result_orders)
     : graph_(graph),
+      inputs_(inputs),
       result_orders_(std::move(result_orders)),
       plan_(std::make_shared<StepPlan>(device)),
-      values_(graph.types.size()) {
+      values_(graph.types.size()),
+      readers_(graph.types.size()) {
+  for (const Node& node : graph.nodes) {
+    for (auto input = node.inputs.begin(); input != node.inputs.end(); ++input) {
+      readers_[*input] += std::find(node.inputs.begin(), input, *input) == input;
+    }
+  }
+  for (ValueId output : graph.outputs) {
+    ++readers_[output];
+  }
   for (size_t index = 0; index < inputs.size(); ++index) {
     values_[graph.inputs[index]] = {inputs[index], static_cast<int>(index)};
-    plan_->storages.push_back({Storage::Kind::Input, 0, inputs[index].misalignment});
+    plan_->storages.push_back({Storage::Kind::Input,
+                               inputs[index].is_donated ? inputs[index].bytes() : 0,
+                               inputs[index].misalignment});
   }
 }
 
 std::shared_ptr<const StepPlan> Planner::build(bool is_body) {
+  size_t checked = 0;  // From this step on, no bad argument can end a run.
   for (const Node& node : graph_.nodes) {
     node_ = &node;
     touched_.clear();
     plan_node();
+    checked = node.as<HostOp>() ? plan_->steps.size() : checked;
   }
   node_ = nullptr;
   for (size_t index = 0; index < graph_.outputs.size(); ++index) {
@@ -29,6 +43,7 @@ std::shared_ptr<const StepPlan> Planner::build(bool is_body) {
                                           : result(graph_.outputs[index],
                                                    result_orders_[index].value_or(value.order())));
   }
+  plan_->use_donations(inputs_, checked);
   // A cache line, or what GPU libraries ask of their workspaces.
   const bool is_host = &device() == &host();
   plan_->pack_arena(is_host ? 64 : 256, is_host && !is_body);
@@ -107,11 +122,8 @@ Operand Planner::input_with_dense_rows(size_t index) {
 
 bool Planner::owns_input(size_t index) const {
   const ValueId value = node_->inputs[index];
-  const auto reads = [&](const Node& node) { return std::ranges::count(node.inputs, value) > 0; };
   return plan_->storages[values_[value].storage].kind == Storage::Kind::Temporary &&
-
-         std::ranges::count_if(graph_.nodes, reads) == 1 &&
-         std::ranges::count(graph_.outputs, value) == 0;
+         readers_[value] == 1;
 }
 
 Operand Planner::workspace(int64_t bytes) {

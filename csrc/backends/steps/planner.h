@@ -16,7 +16,7 @@ using InputLayouts = std::span<const InputLayout>;
 
 class Planner {
  public:
-  // The graph has been lowered. It must outlive the planner.
+  // The graph has been lowered. It and `inputs` must outlive the planner.
   Planner(Backend& device, const Graph& graph, InputLayouts inputs, Orders result_orders);
   virtual ~Planner() = default;
 
@@ -76,10 +76,12 @@ class Planner {
   Operand result(ValueId value, const Dims& order);
 
   const Graph& graph_;
+  const InputLayouts inputs_;
   const Orders result_orders_;
   const Node* node_ = nullptr;
   std::shared_ptr<StepPlan> plan_;
   std::vector<Operand> values_;
+  std::vector<int> readers_;  // By value: the nodes that read it, and the caller.
   std::multimap<ValueId, Operand> copies_;
   std::vector<std::byte> constants_;
   std::vector<int> touched_;  // The storages that the current node's steps may use.
