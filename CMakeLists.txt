@@ -47,5 +47,6 @@ target_precompile_headers(_native PRIVATE <pybind11/numpy.h> <pybind11/stl.h>)
 
 include(cmake/backends.cmake)
 include(cmake/instruction_sets.cmake)
+include(cmake/notices.cmake)
 
 install(TARGETS _native DESTINATION gpuops)

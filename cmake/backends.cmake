@@ -39,5 +39,5 @@ function(add_shared_kernels)
 endfunction()
 
 include(cmake/cudnn.cmake)
-include(cmake/directml.cmake )
-include(cmake/mps.cmake )
+include(cmake/directml.cmake)
+include(cmake/mps.cmake)

@@ -16,13 +16,14 @@ if(GPUOPS_CUDA_HEADERS)
 else()
   # These packages cannot be build requirements, since cuDNN's depends on 500 MB of libraries. The
   # headers are the same on every platform, and only Linux has all three.
-  set(folder "${PROJECT_BINARY_DIR}/nvidia")
-  set(cuda_headers "${folder}/nvidia/cudnn_jit/include" "${folder}/nvidia/cu13/include")
-  if(NOT EXISTS "${folder}/nvidia/cudnn_jit/include/cudnn.h")
+  set(nvidia_folder "${PROJECT_BINARY_DIR}/nvidia")
+  set(cuda_headers "${nvidia_folder}/nvidia/cudnn_jit/include"
+                   "${nvidia_folder}/nvidia/cu13/include")
+  if(NOT EXISTS "${nvidia_folder}/nvidia/cudnn_jit/include/cudnn.h")
     execute_process(
       COMMAND "${Python_EXECUTABLE}" -m pip install --quiet --no-deps --only-binary=:all:
-              --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 --target "${folder}"
-              --requirement "${CMAKE_CURRENT_LIST_DIR}/nvidia-headers.txt"
+              --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64
+              --target "${nvidia_folder}" --requirement "${CMAKE_CURRENT_LIST_DIR}/nvidia-headers.txt"
       RESULT_VARIABLE failed)
     if(failed)
       message(FATAL_ERROR "pip could not fetch NVIDIA's headers. Name their folders with "
