@@ -1,4 +1,19 @@
-"""Fast convolution, recurrent layers, CTC loss and compiled graphs for Python training code."""
+"""Fast convolution, recurrent layers, CTC loss and compiled graphs for Python training code.
+
+An op takes NumPy arrays, Tensors, any DLPack or buffer object (PyTorch tensors included), lists and
+Python numbers, and never writes to them. It returns NumPy arrays if every array that came in was
+one, and otherwise Tensors. Where its description is silent, it means what it means in
+``torch.nn.functional``, and a shape or reduction op what it means in NumPy.
+
+Any op may raise these, and the first two name the op and the argument:
+
+- ``ValueError``: a shape, axis or option does not fit, or big arrays are on two devices. Labels,
+  lengths, indices and scales are checked at every call, compiled or not.
+- ``TypeError``: an argument has a type that the op does not take, or two float types differ.
+- ``UnsupportedError``: the call is valid, but this device cannot do it.
+- ``DeviceError``: the device is missing or has failed.
+- ``MemoryError``: memory has run out.
+"""
 
 from . import _convert, _native, _numbers
 from ._algorithms import Algorithm, Timing, find_algorithms

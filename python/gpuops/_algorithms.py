@@ -9,11 +9,17 @@ from ._trace import Arguments, Static, Trace
 Kind: TypeAlias = Literal[
     "conv_forward", "conv_backward_data", "conv_backward_filter", "rnn", "ctc_loss"
 ]
+_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"))
 
 
 @dataclass(frozen=True, slots=True)
 class Algorithm(Static):
-    """One way to compute one kind of op. Pass it, or its name, as that op's ``algorithm``."""
+    """One way to compute one kind of op. Pass it, or its name, as that op's ``algorithm``.
+
+    ``kind`` is "conv_forward", "conv_backward_data", "conv_backward_filter", "rnn" or "ctc_loss",
+    and an op of another kind raises ValueError. A ``deterministic`` one gives the same bits every
+    time. It can be hashed and pickled.
+    """
 
     kind: Kind
     name: str
@@ -23,9 +29,20 @@ class Algorithm(Static):
 
 @dataclass(frozen=True, slots=True)
 class Timing:
+    """The seconds that one call takes with an ``Algorithm``, and the temporary memory it needs."""
+
     algorithm: Algorithm
     seconds: float
     workspace_bytes: int
+
+    def __repr__(self) -> str:
+        name, backend = self.algorithm.name, self.algorithm.backend
+        scale, unit = next((each for each in _UNITS if self.seconds >= each[0]), _UNITS[-1])
+        caveat = "" if self.algorithm.deterministic else ", not deterministic"
+        return (
+            f"<Timing of {name} on {backend}: {self.seconds / scale:.1f} {unit}, "
+            f"workspace {self.workspace_bytes:,} bytes{caveat}>"
+        )
 
 
 def algorithm_name(op: str, kind: Kind, algorithm: Algorithm | str | None) -> str:
@@ -38,10 +55,12 @@ def algorithm_name(op: str, kind: Kind, algorithm: Algorithm | str | None) -> st
 
 
 def find_algorithms(op: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Timing]:
-    """Times ``op(*args, **kwargs)`` with each algorithm that can run it, fastest first.
+    """Times ``op(*args, **kwargs)`` with each algorithm that can run it.
 
-    ``op`` is a convolution, one of its gradients, a recurrent layer or ``ctc_loss``. From then on
-    the same problem uses the fastest deterministic one, and ``save_tuning`` can store that choice.
+    Returns a list of ``Timing``, fastest first. From then on the same problem uses the fastest
+    deterministic one, and ``save_tuning`` can store that choice. It is a ValueError unless ``op``
+    is a convolution, one of its gradients, a recurrent layer or ``ctc_loss``, on arrays that are
+    not empty.
     """
     if not callable(op):
         raise TypeError(f"find_algorithms: op must be a function such as gpuops.conv, got {op!r}")

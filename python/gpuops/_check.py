@@ -39,9 +39,9 @@ def calls() -> Iterator[Call]:
         yield call(name, x, kernel=3, stride=2, padding=1)
 
     x8, w8 = rng.integers(0, 256, x.shape, np.uint8), rng.integers(-128, 128, w.shape, np.int8)
-    yield call("quantized_conv", x8, 0.02, 99, w8, 0.01, None, 0.5, 128, padding=1)
+    yield call("quantized_conv", x8, 0.02, 99, w8, 0.01, None, 0.5, 100, padding=1)
     yield call("quantize", x, scale=0.03125, zero_point=128)
-    yield call("dequantize", x8, scale=0.03, zero_point=128)
+    yield call("dequantize", x8, scale=0.03, zero_point=99)
     yield call("quantization_params", x, dtype=np.int8, axis=1)
 
     sequence, lengths = draw(12, 3, 5), np.array([7, 12, 9])
@@ -64,7 +64,7 @@ def calls() -> Iterator[Call]:
     for name in ("sum", "mean", "max", "min", "argmax"):
         yield call(name, positive, axis=1)
     yield call("relu_grad", x, positive)
-    yield call("clip", x, min=-1, max=0.5)
+    yield call("clip", x, min=0, max=1)
     yield call("where", x > 0, x, positive)
     yield call("astype", x, dtype=np.int32)
     yield call("reshape", x[:, ::2], shape=(-1, 33))

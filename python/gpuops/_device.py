@@ -6,7 +6,8 @@ from . import _native
 class Device:
     """A place where tensors live and ops run: "cpu", "cuda:0", "dml:0" or "mps".
 
-    Raises DeviceError, with the reason, if there is no such device. A device equals its name.
+    A device equals its name, and a name will do wherever a device is asked for. Raises DeviceError,
+    with the reason, if the device is missing, and ValueError for a name of any other form.
     """
 
     __slots__ = ("_name",)
@@ -44,7 +45,8 @@ def get_num_threads() -> int:
 def set_num_threads(n: int) -> None:
     """Sets how many threads CPU ops may use, the calling one included.
 
-    The default is ``OMP_NUM_THREADS``, within the processors that this process may run on.
+    The default is ``OMP_NUM_THREADS``, within the processors that this process may run on. An n
+    outside 1 to 1024 is a ValueError.
     """
     _native.set_num_threads(n)
 

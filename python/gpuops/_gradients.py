@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 from . import _native
@@ -22,10 +23,6 @@ def _replace(leaves: list[Any], chosen: list[bool], new: list[Any]) -> list[Any]
     return [next(replacements) if flag else leaf for leaf, flag in zip(leaves, chosen, strict=True)]
 
 
-def _keep(leaves: list[Any], chosen: list[bool]) -> list[Any]:
-    return [leaf for leaf, flag in zip(leaves, chosen, strict=True) if flag]
-
-
 class _Run:
     """One call of a function, recorded so that gradients can be taken."""
 
@@ -38,9 +35,9 @@ class _Run:
             out = function(*unflatten(self._argument_structure, iter(stand_ins)))
             self._results, self._structure = flatten(out)
             self._is_array = [is_array(leaf) for leaf in self._results]
-            return _keep(self._results, self._is_array)
+            return list(compress(self._results, self._is_array))
 
-        self._native = _native.Pullback(flat_function, _keep(leaves, self.is_float))
+        self._native = _native.Pullback(flat_function, list(compress(leaves, self.is_float)))
         results = _replace(self._results, self._is_array, self._native.results())
         self.out = unflatten(self._structure, iter(results))
 
@@ -48,7 +45,7 @@ class _Run:
         leaves = flatten_like(
             self._structure, cotangent, "vjp: the cotangent must match the result"
         )
-        gradients = self._native.gradients(_keep(leaves, self._is_array))
+        gradients = self._native.gradients(list(compress(leaves, self._is_array)))
         leaves = _replace([None] * len(self.is_float), self.is_float, gradients)
         return unflatten(self._argument_structure, iter(leaves))
 
@@ -57,7 +54,9 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:
     """Returns ``f(*args)`` and its pullback.
 
     The pullback takes cotangents nested and shaped like the result, with None for zeros, and
-    returns a tuple of one gradient for each argument. What is not made of floats gets None.
+    returns a tuple of one gradient for each argument. What is not made of floats gets None. A
+    cotangent of another nesting or shape is a ValueError, and of another type a TypeError.
+
     It may be called many times. It reads the arguments and the result where they lie, so do not
     write to those arrays while it is still needed.
     """
@@ -94,8 +93,12 @@ def value_and_grad(
 ) -> Callable[..., tuple[Any, Any]]:
     """A function that returns ``f``'s scalar value and its gradient.
 
-    The gradient is nested like the argument at ``argnums``, or is a tuple if ``argnums`` is.
-    With ``has_aux``, ``f`` returns ``(value, aux)`` and this returns ``((value, aux), gradient)``.
+    The gradient is nested and shaped like the argument at ``argnums``, or is a tuple if ``argnums``
+    is. With ``has_aux``, ``f`` returns ``(value, aux)`` and this returns
+    ``((value, aux), gradient)``.
+
+    A call raises ValueError if the value is not a scalar or ``argnums`` is out of range, and
+    TypeError if the value is not a float or the argument holds none.
     """
 
     @functools.wraps(f, updated=())

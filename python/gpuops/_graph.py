@@ -35,15 +35,24 @@ class OutputEdge(NamedTuple):
 
 
 class Graph:
-    """What ``trace`` returns. Each node comes after those that it reads from.
+    """What ``trace`` returns. In a notebook it draws itself, if the ``notebook`` extra is there.
+
+    It has ``input_count``, ``output_count``, and four lists of named tuples:
+
+    - ``nodes``: (op, attributes, input_types, output_types), each after those that it reads from
+    - ``input_edges``: (graph_input_index, to_node_index, to_node_input_index)
+    - ``intermediate_edges``: (from_node_index, from_node_output_index, to_node_index,
+      to_node_input_index)
+    - ``output_edges``: (from_node_index, from_node_output_index, graph_output_index)
 
     The inputs are the array arguments, in order, and then what else the ops were given: numbers
-    computed from the arguments, and arrays that the function closes over. A result that is an
-    input gets an "identity" node, since an edge cannot join the two.
+    computed from the arguments, and arrays that the function closes over. A result that is an input
+    gets an "identity" node, since an edge cannot join the two.
     """
 
     def __init__(self, function: Callable[..., Any], example_args: tuple[Any, ...]) -> None:
         self._function = function
+        self._name = str(getattr(function, "__name__", type(function).__name__))
         self._trace = Trace(function, Arguments(example_args, {}))
         self._types, self._inputs, nodes, outputs = self._trace.native.describe()
         self.input_count = len(self._inputs)
@@ -82,32 +91,49 @@ class Graph:
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
-        lines = [f"label={_quote(getattr(self._function, '__name__', ''))}", "node [shape=box]"]
+        lines = [f"label={_quote(self._name)}", *_DOT_STYLE]
         for index, value in enumerate(self._inputs):
             label = _quote(f"input {index}", self._types[value])
-            lines.append(f"input{index} [label={label}, shape=ellipse]")
+            lines.append(f"input{index} [label={label}, {_DOT_PORT}]")
         for index, node in enumerate(self.nodes):
             label = _quote(node.op, *node.output_types)
             lines.append(f"node{index} [label={label}, tooltip={_quote(node.attributes)}]")
         lines += [f"input{source} -> node{target}" for source, target, _ in self.input_edges]
         lines += [f"node{edge[0]} -> node{edge[2]}" for edge in self.intermediate_edges]
         for source, _, index in self.output_edges:
-            lines.append(f'output{index} [label="output {index}", shape=ellipse]')
+            lines.append(f'output{index} [label="output {index}", {_DOT_PORT}]')
             lines.append(f"node{source} -> output{index}")
         return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
+    def _repr_svg_(self) -> str:
+        """What a notebook shows."""
+        import pygraphviz  # From the extra "notebook".
+
+        picture: bytes = pygraphviz.AGraph(string=self.to_dot()).draw(format="svg", prog="dot")
+        return picture.decode()
+
     def __repr__(self) -> str:
-        counts = f"{self.input_count} inputs, {len(self.nodes)} nodes, {self.output_count} outputs"
-        return f"<Graph: {counts}>"
+        counts = f"inputs={self.input_count}, nodes={len(self.nodes)}, outputs={self.output_count}"
+        return f"<Graph of {self._name}: {counts}>"
 
 
-_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
+_DOT_STYLE = (
+    "graph [labelloc=t, fontname=Helvetica, ranksep=0.3]",
+    'node [shape=box, style=filled, fillcolor="#dbe9f6", fontname=Helvetica, fontsize=11]',
+)
+_DOT_PORT = 'style="filled,rounded", fillcolor="#eeeeee"'
+_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
 def _quote(*lines: str) -> str:
-    return '"' + "\n".join(lines).translate(_DOT_ESCAPES) + '"'
+    # SVG cannot hold control characters, so they are spelled as Python spells them.
+    spelled = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+    return '"' + "\\n".join(line.translate(_DOT_ESCAPES) for line in spelled) + '"'
 
 
 def trace(f: Callable[..., Any], *example_args: Any) -> Graph:
-    """The graph of the ops that ``f`` calls on arguments of these shapes and types."""
+    """The ``Graph`` of the ops that ``f`` calls on arguments of these shapes and types.
+
+    As under ``compile``, it is a TypeError for ``f`` to branch on an array's contents.
+    """
     return Graph(f, example_args)

@@ -84,9 +84,15 @@ def _reduction(function: Callable[..., Array]) -> Callable[..., Any]:
 
 
 class Tensor:
-    """An immutable array on some device. ``gpuops.asarray`` makes one.
+    """An immutable array on some device. ``asarray`` makes one.
 
-    Inside ``compile``, ``grad`` and the other transforms, every array is a Tensor.
+    It has NumPy's ``shape``, ``dtype``, ``ndim``, ``size`` and ``T``; its ``astype``, ``reshape``,
+    ``transpose``, ``sum``, ``mean``, ``max``, ``min``, ``argmax`` and ``tolist``; its arithmetic,
+    comparisons and basic indexing; and ``&``, ``|``, ``^`` and ``~`` for bools. It can be pickled,
+    and leaves through ``np.asarray`` or DLPack.
+
+    Inside ``compile``, ``grad`` and the other transforms, every array is a Tensor. Reading the
+    contents of one that is traced or being differentiated is a TypeError.
     """
 
     __slots__ = ("__weakref__", "_value")
@@ -106,6 +112,7 @@ class Tensor:
 
     @property
     def device(self) -> Device:
+        """The ``Device`` on which it lives."""
         return Device(self._value.device)
 
     @property
@@ -129,7 +136,7 @@ class Tensor:
         return self._value.numpy()
 
     def item(self) -> Any:
-        """The only element, as a Python number."""
+        """The only element, as a Python number. Any other size is a ValueError."""
         return self.numpy().item()
 
     def tolist(self) -> Any:
@@ -209,7 +216,8 @@ class Tensor:
         if self._value.is_traced:
             return f"Tensor(traced, shape={self.shape}, dtype={self._value.dtype_name})"
         contents = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
-        return f"Tensor({contents}, dtype={self.dtype}, device={self._value.device!r})"
+        shape = f", shape={self.shape}" if "..." in contents or not self.size else ""
+        return f"Tensor({contents}{shape}, dtype={self.dtype}, device={self._value.device!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return asarray, (self.numpy(), None, self._value.device)
@@ -273,10 +281,16 @@ def stand_in(value: _native.Value) -> Tensor:
 
 
 def asarray(a: ArrayLike, dtype: DTypeLike = None, device: str | Device | None = None) -> Tensor:
-    """``a`` as a Tensor, which shares its memory unless the type or the device changes."""
+    """``a`` as a Tensor, which shares its memory unless the type or the device changes.
+
+    By default both stay as they are. ``dtype`` is anything that NumPy takes, or "bfloat16".
+    """
     return Tensor(_native.asarray(a, dtype, device_name(device)))
 
 
 def constant(a: ArrayLike, device: str | Device | None = None) -> Tensor:
-    """An immutable copy of ``a``. Convolutions pack constant weights once, not at every call."""
+    """An immutable copy of ``a``, on ``device`` or else where it is.
+
+    Convolutions pack constant weights once, not at every call. A traced value is a TypeError.
+    """
     return Tensor(_native.constant(a, device_name(device)))

@@ -1,4 +1,7 @@
-"""Functions of elements, with NumPy's broadcasting."""
+"""Functions of elements, with NumPy's broadcasting.
+
+The result has the shape that the arguments broadcast to. If there is none, that is a ValueError.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -21,12 +24,12 @@ def relu_grad(x: ArrayLike, dy: ArrayLike) -> Array:
 
 
 def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
-    """x where it is positive, else ``negative_slope * x``."""
+    """x where it is positive, else ``negative_slope * x``. The slope must broadcast to x."""
     return _native.leaky_relu(x, negative_slope)
 
 
 def gelu(x: ArrayLike, approximate: Literal["none", "tanh"] = "none") -> Array:
-    """x times the normal distribution function of x, or of its tanh approximation."""
+    """x times the normal distribution function of x. ``approximate`` is "none" or "tanh"."""
     return _native.gelu(x, approximate)
 
 
@@ -71,7 +74,10 @@ def negative(x: ArrayLike) -> Array:
 
 
 def clip(x: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
-    """x, raised to ``min`` and then lowered to ``max``. One of them may be None."""
+    """x, raised to ``min`` and then lowered to ``max``, which must broadcast to its shape.
+
+    One of them may be None. If both are, that is a ValueError.
+    """
     return _native.clip(x, min, max)
 
 
@@ -116,12 +122,16 @@ def arctan2(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 def binary_primary_grad(op: BinaryOp, a: ArrayLike, b: ArrayLike, dy: ArrayLike) -> Array:
-    """The gradient of ``op(a, b)`` for a, in a's shape: broadcast axes are summed in one pass."""
+    """The gradient of ``op(a, b)`` for a, in a's shape: broadcast axes are summed in one pass.
+
+    dy has the result's shape. ``op`` is "add", "subtract", "multiply", "divide", "power",
+    "maximum", "minimum" or "arctan2"; any other is a ValueError.
+    """
     return _native.binary_primary_grad(op, a, b, dy)
 
 
 def binary_secondary_grad(op: BinaryOp, a: ArrayLike, b: ArrayLike, dy: ArrayLike) -> Array:
-    """The gradient of ``op(a, b)`` for b, in b's shape: broadcast axes are summed in one pass."""
+    """As ``binary_primary_grad``, for b and in b's shape."""
     return _native.binary_secondary_grad(op, a, b, dy)
 
 

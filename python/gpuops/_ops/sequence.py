@@ -26,11 +26,17 @@ def lstm(
     """Runs an LSTM over x (T, N, features), or (N, T, features) with ``batch_first``.
 
     ``weights`` holds (w_ih, w_hh[, b_ih, b_hh][, w_hr]) for each layer and direction, exactly as
-    PyTorch's ``all_weights`` does. ``state`` is (h, c), each (layers * directions, N, size), and
-    defaults to zeros. Returns y (T, N, directions * size) and the state after each last step.
+    PyTorch's ``all_weights`` does. With H hidden units, w_ih is (4 * H, the layer's inputs), w_hh
+    is (4 * H, P) and each bias (4 * H,), for the gates i, f, g and o. P is H, unless there is a
+    projection w_hr (P, H). ``state`` is h (layers * directions, N, P) and c (layers * directions,
+    N, H), and defaults to zeros.
 
-    ``lengths`` (N,) may be unsorted and may be 0. Past a length, x is never read and y is 0.
-    ``dropout`` acts between layers, and needs an integer ``seed``.
+    Returns ``y, (h, c)``: y (T, N, directions * P), batch first if x is, and the state after each
+    sample's last step.
+
+    ``lengths`` (N,) may be unsorted and may be 0, and defaults to T. Past a length, x is never read
+    and y is 0. ``dropout`` acts between layers, and ``algorithm`` is as for ``conv``. A length
+    outside 0 to T, or dropout without an integer ``seed``, is a ValueError.
     """
     y, h, c = _native.lstm(
         x, weights, () if state is None else state, lengths, bidirectional, batch_first, dropout,
@@ -51,7 +57,10 @@ def gru(
     seed: ArrayLike | None = None,
     algorithm: Algorithm | str | None = None,
 ) -> tuple[Array, Array]:
-    """As ``lstm``, for a GRU. The state is h alone, and there is no projection."""
+    """As ``lstm``, for a GRU: the weights have 3 * H rows, for the gates r, z and n.
+
+    The state is h alone, and there is no projection. Returns ``y, h``.
+    """
     y, h = _native.gru(
         x, weights, () if state is None else (state,), lengths, bidirectional, batch_first, dropout,
         as_seed(seed), algorithm_name("gru", "rnn", algorithm), "tanh",
@@ -72,7 +81,10 @@ def rnn(
     algorithm: Algorithm | str | None = None,
     nonlinearity: Literal["tanh", "relu"] = "tanh",
 ) -> tuple[Array, Array]:
-    """As ``lstm``, for an Elman network. The state is h alone, and there is no projection."""
+    """As ``gru``, for an Elman network: the weights have H rows.
+
+    ``nonlinearity`` is "tanh" or "relu".
+    """
     y, h = _native.rnn(
         x, weights, () if state is None else (state,), lengths, bidirectional, batch_first, dropout,
         as_seed(seed), algorithm_name("rnn", "rnn", algorithm), nonlinearity,
@@ -105,11 +117,14 @@ def ctc_loss(
     """The CTC loss of logits (T, N, classes), which may also be log-probabilities.
 
     ``targets`` is padded to (N, S), is all targets in a row, or is a list of N targets. Both
-    lengths are (N,).
+    lengths are (N,). ``algorithm`` is as for ``conv``.
 
-    A label that is out of range or is the blank is an error. "mean" divides each loss by its
-    target's length before it averages. A sample with no alignment has loss +inf, or 0 with
+    ``reduction`` is "none" for (N,), or "sum" or "mean" for a scalar. "mean" divides each loss by
+    its target's length before it averages. A sample with no alignment has loss +inf, or 0 with
     ``zero_infinity``, and either way a gradient of 0.
+
+    It is a ValueError if a label is out of range or is the blank, if an input length is over T, or
+    if the target lengths do not fit ``targets``.
     """
     name = algorithm_name("ctc_loss", "ctc_loss", algorithm)
     if isinstance(targets, list | tuple):

@@ -1,4 +1,9 @@
-"""Reductions, and ops that move elements. They mean what they mean in NumPy."""
+"""Reductions, and ops that move elements.
+
+A reduction's ``axis`` is one axis, several, or None for all. They leave the shape, or with
+``keepdims`` stay with size 1. A negative axis counts from the end. One that is out of range or
+repeated is a ValueError, and so is the ``max``, ``min`` or ``argmax`` of no elements.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,22 +15,22 @@ from .._types import Array, ArrayLike, Ints
 
 
 def sum(x: ArrayLike, axis: Ints | None = None, keepdims: bool = False) -> Array:
-    """The sum over some axes, or over all. Integers and bools sum to int64."""
+    """The sum. Integers and bools sum to int64."""
     return _native.sum(x, axis, keepdims)
 
 
 def mean(x: ArrayLike, axis: Ints | None = None, keepdims: bool = False) -> Array:
-    """The mean over some axes, or over all."""
+    """The mean, which is NaN for no elements."""
     return _native.mean(x, axis, keepdims)
 
 
 def max(x: ArrayLike, axis: Ints | None = None, keepdims: bool = False) -> Array:
-    """The maximum over some axes, or over all. NaN wins, and ties share the gradient."""
+    """The maximum. NaN wins, and ties share the gradient."""
     return _native.max(x, axis, keepdims)
 
 
 def min(x: ArrayLike, axis: Ints | None = None, keepdims: bool = False) -> Array:
-    """The minimum over some axes, or over all. NaN wins, and ties share the gradient."""
+    """The minimum. NaN wins, and ties share the gradient."""
     return _native.min(x, axis, keepdims)
 
 
@@ -35,7 +40,7 @@ def argmax(x: ArrayLike, axis: int | None = None, keepdims: bool = False) -> Arr
 
 
 def reshape(x: ArrayLike, shape: Ints) -> Array:
-    """x in another shape, as a view where that can be. One size may be -1."""
+    """x in another shape with as many elements, as a view where that can be. One size may be -1."""
     return _native.reshape(x, shape)
 
 
@@ -50,14 +55,15 @@ def broadcast_to(x: ArrayLike, shape: Ints) -> Array:
 
 
 def concatenate(arrays: Sequence[ArrayLike], axis: int = 0) -> Array:
-    """Joins arrays that differ only along ``axis``."""
+    """Joins one or more arrays whose shapes differ only along ``axis``."""
     return _native.concatenate(arrays, axis)
 
 
 def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
     """The slices of x at ``indices`` along an axis, or the elements of the flattened x.
 
-    Negative indices count from the end. One out of range is an error, compiled or not.
+    The shape of ``indices`` takes the place of that axis. Negative indices count from the end. One
+    out of range is a ValueError.
     """
     return _native.take(x, indices, axis)
 
@@ -69,7 +75,11 @@ def pad(
     *,
     constant_values: ArrayLike = 0,
 ) -> Array:
-    """Pads x by one width, one (before, after) pair, or one such pair for each axis."""
+    """Pads x by one width, one (before, after) pair, or one such pair for each axis.
+
+    ``mode`` is "edge", "reflect", "symmetric", "wrap", or "constant", which fills with the one
+    number ``constant_values``. A negative width is a ValueError.
+    """
     shape = _native.inspect(x, "pad", "x").shape
     try:
         pairs = np.broadcast_to(np.asarray(pad_width), (len(shape), 2))

@@ -119,8 +119,8 @@ def _obstacle(module: nn.Module) -> str | None:
 def accelerate(model: Model) -> Model:
     """Makes gpuops compute each of the model's modules that has a namesake in ``gpuops.torch``.
 
-    It changes the class of each such module in place and nothing else, so parameters, hooks,
-    ``state_dict`` keys and optimizers stay as they were. ``report`` says what was changed.
+    It changes the class of each such module in place and nothing else, and returns the model.
+    ``report`` says what was changed. Anything but a ``torch.nn.Module`` is a TypeError.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate: model must be a torch.nn.Module, got {type(model).__name__}")
