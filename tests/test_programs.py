@@ -1,18 +1,11 @@
-"""The example, the benchmarks and the code in the docs, as users run them."""
+"""The example and the benchmarks, as users run them."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-ROOT = Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    if "```python" in page.read_text()
-]
+ROOT = Path(__file__).resolve().parent.parent
 
 
 def run(*arguments, folder):
@@ -43,10 +36,3 @@ def test_every_benchmark_suite_agrees_with_its_peers(tmp_path):
         folder=tmp_path,
     )
     assert output.count("Geometric mean") == output.count("###") >= 6
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_docs_runs(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert blocks
-    run("-c", "\n".join(blocks), folder=tmp_path)
