@@ -18,6 +18,7 @@ def run(*arguments, folder):
 
 def test_the_recogniser_learns(tmp_path):
     output = run(ROOT / "examples/train_ocr.py", folder=tmp_path)
+    print(output)
     rates = dict(re.findall(r"^(\w+) character error rate: ([\d.]+)%$", output, re.MULTILINE))
     assert list(rates) == ["float32", "int8"]
     assert all(0 < float(rate) <= 5 for rate in rates.values())
