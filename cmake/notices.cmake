@@ -3,16 +3,12 @@ if(NOT SKBUILD)
   return()
 endif()
 
-# HEADERS are patterns, which are tried in subfolders too. PACKAGE is the start of the name of a
-# .dist-info folder; headers that did not come from a Python package have none.
-function(add_notices name)
-  cmake_parse_arguments(PARSE_ARGV 1 library "" PACKAGE HEADERS)
-  file(GLOB_RECURSE headers ${library_HEADERS})
-  set(licences "")
-  if(library_PACKAGE)
-    file(GLOB licences "${library_PACKAGE}-*.dist-info/licenses/*")
-    list(FILTER licences INCLUDE REGEX "/(LICENSE|License.txt|NOTICE)$")
-  endif()
+# Takes the licence from `<package>-*.dist-info`, if the headers came from a Python package. The
+# remaining arguments are patterns for the headers, which are tried in subfolders too.
+function(add_notices name package)
+  file(GLOB_RECURSE headers ${ARGN})
+  file(GLOB licences "${package}-*.dist-info/licenses/*")
+  list(FILTER licences INCLUDE REGEX "/(LICENSE|License.txt|NOTICE)$")
   set(output "${PROJECT_BINARY_DIR}/notices/${name}.txt")
   execute_process(COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/notices.py"
                           "${output}" --headers ${headers} --licences ${licences}
@@ -20,22 +16,18 @@ function(add_notices name)
   install(FILES "${output}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses/third-party")
 endfunction()
 
-add_notices(pybind11 HEADERS "${pybind11_INCLUDE_DIR}/pybind11/pybind11.h"
-            PACKAGE "${pybind11_INCLUDE_DIR}/../../pybind11")
-add_notices(DLPack HEADERS "${tvm_ffi_folder}/include/dlpack/dlpack.h"
-            PACKAGE "${tvm_ffi_folder}/../apache_tvm_ffi")
-if(xsimd_FOUND)
-  add_notices(xsimd HEADERS "${xsimd_INCLUDE_DIRS}/xsimd/*.hpp")
-else()
-  add_notices(xsimd HEADERS "${pythran_folder}/xsimd/*.hpp" PACKAGE "${pythran_folder}")
-endif()
+add_notices(pybind11 "${pybind11_INCLUDE_DIR}/../../pybind11"
+            "${pybind11_INCLUDE_DIR}/pybind11/pybind11.h")
+add_notices(DLPack "${tvm_ffi_folder}/../apache_tvm_ffi" "${tvm_ffi_folder}/include/dlpack/dlpack.h")
+get_target_property(xsimd_folder xsimd INTERFACE_INCLUDE_DIRECTORIES)
+add_notices(xsimd "${pythran_folder}" "${xsimd_folder}/xsimd/*.hpp")
 if(GPUOPS_CUDNN)
   list(TRANSFORM cuda_headers APPEND /cuda.h OUTPUT_VARIABLE cuda_h)
   list(TRANSFORM cuda_headers APPEND /cudnn.h OUTPUT_VARIABLE cudnn_h)
-  add_notices(CUDA HEADERS ${cuda_h} PACKAGE "${nvidia_folder}/nvidia_cuda_runtime")
-  add_notices(cuDNN HEADERS ${cudnn_h} PACKAGE "${nvidia_folder}/nvidia_cudnn_jit_*")
+  add_notices(CUDA "${nvidia_folder}/nvidia_cuda_runtime" ${cuda_h})
+  add_notices(cuDNN "${nvidia_folder}/nvidia_cudnn_jit_*" ${cudnn_h})
 endif()
 if(GPUOPS_DIRECTML AND GPUOPS_DIRECTX_HEADERS)
-  add_notices(DirectX HEADERS "${GPUOPS_DIRECTX_HEADERS}/directx/DirectML.h"
+  add_notices(DirectX "" "${GPUOPS_DIRECTX_HEADERS}/directx/DirectML.h"
               "${GPUOPS_DIRECTX_HEADERS}/directx/d3d12.h")
 endif()

@@ -19,7 +19,7 @@ def notices_in(header: Path) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--headers", type=Path, nargs="+", required=True)
+    parser.add_argument("--headers", type=Path, nargs="*", default=[])
     parser.add_argument("--licences", type=Path, nargs="*", default=[], help="in .dist-info")
     options = parser.parse_args()
 
