@@ -107,7 +107,7 @@ class Graph:
 
     def _repr_svg_(self) -> str:
         """What a notebook shows."""
-        import pygraphviz  # From the extra "notebook".
+        import pygraphviz  # To see the picture: pip install pygraphviz
 
         picture: bytes = pygraphviz.AGraph(string=self.to_dot()).draw(format="svg", prog="dot")
         return picture.decode()

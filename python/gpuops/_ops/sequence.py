@@ -36,7 +36,7 @@ def lstm(
 
     ``lengths`` (N,) may be unsorted and may be 0, and defaults to T. Past a length, x is never read
     and y is 0. ``dropout`` acts between layers, and ``algorithm`` is as for ``conv``. A length
-    outside 0 to T, or dropout without an integer ``seed``, is a ValueError.
+    outside 0 to T is a ValueError, and so is dropout with no ``seed``, which is an integer.
     """
     y, h, c = _native.lstm(
         x, weights, () if state is None else state, lengths, bidirectional, batch_first, dropout,
