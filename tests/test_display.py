@@ -51,6 +51,16 @@ def test_graph():
     assert repr(go.trace(layer, X, W)) == "<Graph of layer: inputs=2, nodes=2, outputs=1>"
 
 
+def test_a_compiled_function_counts_its_traces():
+    step = go.compile(layer)
+    assert repr(step) == "<Compiled layer: traces=0, tune=False>"
+    for x in (X, X, X[..., :5]):
+        step(x, W)
+    assert repr(step) == "<Compiled layer: traces=2, tune=False>"
+    placed = go.trace(layer, X, W).compile("cpu")
+    assert repr(placed) == "<Compiled layer: traces=1, tune=False, device='cpu'>"
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (50, 60)])
 def test_a_tensor_gives_its_shape_when_its_contents_do_not(shape):
     text = repr(go.asarray(np.zeros(shape, np.int8)))

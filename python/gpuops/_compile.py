@@ -60,6 +60,12 @@ class Compiled(Static, Generic[P, R]):
         heading = f"{len(steps)} kernels on {device}; workspace: {workspace:,} bytes"
         return "\n".join([heading, *(f"{index:4} {step}" for index, step in enumerate(steps))])
 
+    def __repr__(self) -> str:
+        name = getattr(self._function, "__name__", type(self._function).__name__)
+        traces = sum(map(len, list(self._traces.values())))
+        device = f", device={self._device!r}" if self._device else ""
+        return f"<Compiled {name}: traces={traces}, tune={self._tune}{device}>"
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a method, each instance gets a compiled function of its own, which closes over it."""
         if instance is None:
@@ -118,7 +124,7 @@ def compile(
     ``f`` is traced once for each combination of shapes and types, and the graph then runs in C++
     with the GIL released. Arguments and results may be nested tuples, lists and dicts. Python
     numbers among the arguments may change freely. An array that ``f`` closes over is read afresh
-    at every call.
+    at every call. It is a TypeError for ``f`` to branch on an array or to change one in place.
 
     With ``tune``, every convolution, recurrent layer and CTC loss that has not been measured yet
     is timed with each of its algorithms on the first call, and the fastest is kept.

@@ -61,7 +61,8 @@ def _summary(tree: Any) -> str:
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Applies ``function`` to each leaf of ``tree`` and the matching leaves of ``others``.
 
-    ``tree_map(lambda p, g: p - rate * g, params, grads)`` is a step of gradient descent.
+    ``tree_map(lambda p, g: p - rate * g, params, grads)`` is a step of gradient descent. The
+    result is nested like ``tree``. One of ``others`` that is nested otherwise is a ValueError.
     """
     leaves, structure = flatten(tree)
     columns = [flatten_like(structure, other, "tree_map") for other in others]

@@ -37,7 +37,7 @@ def save_tuning(path: str | os.PathLike[str]) -> None:
 def load_tuning(path: str | os.PathLike[str]) -> None:
     """Adopts the choices in a file from ``save_tuning`` that were made for this device and version.
 
-    A damaged file is a ValueError, and changes nothing.
+    A damaged file is a ValueError, and changes nothing. One that cannot be read is an OSError.
     """
     with open(path, "rb") as file:
         try:
