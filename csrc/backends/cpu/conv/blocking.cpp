@@ -29,12 +29,11 @@ int64_t pixels_in_cache(const Sweep& sweep, const Channels& channels, int64_t el
 }
 
 Lookahead look_past(const Boxes& boxes, const Sweep& sweep, int64_t index, int64_t tiles,
-                    Image source, Image output) {
-  constexpr int64_t kCachedBytes = 2 << 20;  // Below this, fetching ahead costs more than it saves.
+                    Image source, Image output, int64_t cached_bytes) {
   Lookahead lookahead;
   const int64_t bytes =
       sweep.all(&Axis::inputs).product() * source.pixel_bytes + sweep.pixels() * output.pixel_bytes;
-  if (index + 1 < boxes.count() && bytes > kCachedBytes) {
+  if (index + 1 < boxes.count() && bytes > cached_bytes) {
     const Boxes::Box next = boxes.at(index + 1);
     source.fetch(boxes.source_span(next), tiles, lookahead);
     if (sweep.axes.back().output_stride == 1) {

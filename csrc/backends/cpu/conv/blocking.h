@@ -16,9 +16,14 @@ bool needs_staging(const Sweep& sweep, const Channels& channels, int64_t lanes);
 int64_t pixels_in_cache(const Sweep& sweep, const Channels& channels, int64_t element_bytes,
                         int64_t fewest);
 
+// Up to this size, fetching images ahead costs more than it saves. In training they may have been
+// written long ago; 8-bit ones come straight from the layer before.
+template <class T>
+inline constexpr int64_t kCachedBytes = std::is_integral_v<T> ? 16 << 20 : 2 << 20;
+
 // What the box after `index` will read and write, to be fetched during `tiles` tiles of work.
 Lookahead look_past(const Boxes& boxes, const Sweep& sweep, int64_t index, int64_t tiles,
-                    Image source, Image output);
+                    Image source, Image output, int64_t cached_bytes = kCachedBytes<float>);
 
 template <class T>
 Source<T> plain_source(const Kernels& kernels, const T* data, int64_t channels) {

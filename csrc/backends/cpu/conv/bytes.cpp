@@ -274,7 +274,8 @@ ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t gro
     const bool is_native = x_is_unsigned == kernels.quantized.quads_are_unsigned;
     usual = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
                                          is_native && w_shape[1] % 4 == 0);
-  } else if (can_slide({&sweep, 1}, groups, 1, 1)) {
+  } else if (can_slide({&sweep, 1}, groups, 1, 1) &&
+             sliding_overhead({&sweep, 1}) < double(sweep.pixels() * groups)) {
     usual = std::make_shared<SlidingKernel>(kernels, sweep, groups);
   }
 }

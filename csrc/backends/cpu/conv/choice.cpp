@@ -10,6 +10,8 @@ using Kind = ConvAlgorithm::Kind;
 
 // Packing a vector of weights, in the pixels or tiles that it could have been multiplied with.
 constexpr double kPacking = 8;
+// What a depthwise product costs if its input is staged first, and loaded anew for each product.
+constexpr double kStaging = 2.5;
 
 double direct_cost(const ConvProblem& problem, double vectors) {
   return double(problem.forward.taps() * problem.depth) * vectors *
@@ -23,6 +25,8 @@ double winograd_cost(const ConvProblem& problem, WinogradVariant variant, int64_
     return double(ceil_div(problem.groups, merged) * ceil_div(merged * channels, lanes));
   };
   const double transform = variant.axes == 2 ? 10 : 6;  // For one vector of one point.
+  // Panels of one vector have a load for each product, and groups get little from a cache line.
+  const double narrowness = problem.groups > 1 && merged * problem.columns <= lanes ? 1.4 : 1;
   constexpr double kShortLoops = 1.15;
   double cost = 0;
   for (const Sweep& sweep : problem.sweeps) {
@@ -33,7 +37,7 @@ double winograd_cost(const ConvProblem& problem, WinogradVariant variant, int64_
     cost += double(variant.points()) *
             (kShortLoops * tiles * products + transform * moved + 2 * kPacking * products);
   }
-  return cost;
+  return narrowness * cost;
 }
 
 std::string name_of(WinogradVariant variant) {
@@ -59,16 +63,20 @@ ConvProblem::ConvProblem(const ops::Conv& op)
 
 std::vector<ConvAlgorithm> conv_candidates(const ConvProblem& problem, int64_t lanes) {
   const double gemm_cost =
-      direct_cost(problem, double(problem.groups * ceil_div(problem.columns, lanes)));
+      direct_cost(problem, double(problem.groups * ceil_div(problem.columns, lanes))) *
+      (problem.is_depthwise() ? kStaging : 1);
   std::vector<ConvAlgorithm> candidates{{"implicit_gemm", Kind::ImplicitGemm, gemm_cost}};
   const double all_vectors = double(ceil_div(problem.groups * problem.columns, lanes));
   if (can_slide(problem.sweeps, problem.groups, problem.depth, problem.columns)) {
-    constexpr double kShuffles = 1.1;
-    candidates.push_back({"sliding", Kind::Sliding, kShuffles * direct_cost(problem, all_vectors)});
+    // Only a panel of several vectors reuses its loads as well.
+    const double factor = problem.columns > lanes ? 1.1 : 0.9;
+    candidates.push_back(
+        {"sliding", Kind::Sliding,
+         factor * direct_cost(problem, all_vectors) + sliding_overhead(problem.sweeps)});
   }
   if (problem.is_depthwise()) {
-    // Each product has a load of its own.
-    candidates.push_back({"depthwise", Kind::Depthwise, 1.5 * direct_cost(problem, all_vectors)});
+    candidates.push_back(
+        {"depthwise", Kind::Depthwise, kStaging * direct_cost(problem, all_vectors)});
   }
   for (int shape = 0; !problem.is_depthwise() && shape < kWinogradShapeCount; ++shape) {
     // One axis only where two do not apply.

@@ -83,7 +83,7 @@ void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* pack
       if (!slabs_are_inner || task % slabs == 0) {
         const int64_t panels = slabs_are_inner ? std::ssize(channels_.panels()) : std::ssize(slab);
         lookahead = look_past(boxes_, sweep_, index, box.shape.product() / 8 * panels, source.image,
-                              slabs_are_inner || slabs == 1 ? result : Image());
+                              slabs_are_inner || slabs == 1 ? result : Image(), kCachedBytes<T>);
       }
       const Range sources = channels_.sources_of(slab);
       const T* a = boxes_.read(box, source, sources, staged.data());

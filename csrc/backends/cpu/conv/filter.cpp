@@ -8,9 +8,11 @@ using Axis = Sweep::Axis;
 
 Slabs filter_slabs(const Channels& channels, const Sweep& sweep, int64_t threads) {
   // Threads that share out the pixels each need a whole gradient of their own, which pays only
-  // while that is small, in itself or next to the images.
+  // while that is small, in itself or next to the images that a dense layer would else read twice.
   constexpr int64_t kSmallGradient = 64 << 10;
-  const int64_t share = sweep.pixels() * (channels.sources() + channels.outputs()) / threads;
+  const int64_t share = channels.groups() > 1
+                            ? 0
+                            : sweep.pixels() * (channels.sources() + channels.outputs()) / threads;
   const bool is_small =
       channels.outputs() * channels.depth() * sweep.taps() <= std::max(kSmallGradient, share);
   const int64_t parts = is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads);

@@ -33,6 +33,15 @@ bool can_slide(std::span<const Sweep> sweeps, int64_t groups, int64_t depth, int
          std::ranges::all_of(sweeps, has_kernel);
 }
 
+double sliding_overhead(std::span<const Sweep> sweeps) {
+  constexpr double kCostOfLine = 200;
+  double lines = 0;
+  for (const Sweep& sweep : sweeps) {
+    lines += double(sweep.all(&Axis::outputs).first(Sweep::kWidth).product());
+  }
+  return kCostOfLine * lines;
+}
+
 template <class T>
 Sliding<T>::Sliding(const Kernels& kernels, std::vector<Sweep> sweeps, int64_t groups,
                     int64_t group, int64_t taps)
@@ -143,10 +152,9 @@ class Sliding<T>::Lines {
 // Pieces advance evenly through both images, and the source is read a kernel's reach ahead.
 template <class T>
 Lookahead Sliding<T>::look_at(int64_t piece, const Element* source, const Element* y) const {
-  constexpr int64_t kCachedBytes = 10 << 20;
   const int64_t pixel_bytes = channels_ * int64_t{sizeof(Element)};
   Lookahead lookahead;
-  if ((source_pixels_ + output_pixels_) * pixel_bytes > kCachedBytes) {
+  if ((source_pixels_ + output_pixels_) * pixel_bytes > kCachedBytes<T>) {
     const double share = 1 / double(grid_.product());
     const int64_t calls = ceil_div(output_pixels_, grid_.product() * kStencilRun) * vectors_;
     const auto fetch = [&](const Element* image, int64_t pixels, int64_t lead) {
@@ -204,7 +212,7 @@ void Sliding<T>::run(const Element* source, Stencil<T> job) const {
   if constexpr (std::is_integral_v<T>) {
     kernels = kernels_.quantized.slide;
   } else {
-    kernels = kernels_.of<T>().slide[group_ > 1];
+    kernels = kernels_.of<T>().slide[grouping()];
   }
   parallel_ranges(grid_.product(), work_,
                   [&](Range pieces) { run_pieces(pieces, source, job, kernels); });
@@ -223,7 +231,7 @@ bool Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
       T* const own = first == pieces.begin ? sum : part.data();
       std::memset(own, 0, size * sizeof(T));
       run_pieces({first, std::min(first + kPiecesPerPart, pieces.end)}, x,
-                 {.w = own, .y = const_cast<T*>(dy)}, kernels_.of<T>().slide_gradient[group_ > 1]);
+                 {.w = own, .y = const_cast<T*>(dy)}, kernels_.of<T>().slide_gradient[grouping()]);
       if (own != sum) {
         kernels_.add_to(kLaneOf<T>, sum, own, size);
       }

@@ -12,6 +12,9 @@ namespace gpuops::cpu {
 // Each of the `groups` has `depth` source channels and `columns` output channels.
 bool can_slide(std::span<const Sweep> sweeps, int64_t groups, int64_t depth, int64_t columns);
 
+// What starting on the lines costs, in vector multiply-adds. It tells where lines are short.
+double sliding_overhead(std::span<const Sweep> sweeps);
+
 template <class T>
 class Sliding {
  public:
@@ -35,6 +38,11 @@ class Sliding {
   class Lines;
 
   int64_t first_channel(int64_t vector) const { return stencil_channel(vector, lanes_, channels_); }
+  int grouping() const {
+    return static_cast<int>(group_ == 1       ? Grouping::None
+                            : group_ < lanes_ ? Grouping::Narrow
+                                              : Grouping::Wide);
+  }
   Lookahead look_at(int64_t piece, const Element* source, const Element* y) const;
   // Takes each piece of a line through all sweeps, whose outputs may interleave.
   void run_pieces(Range pieces, const Element* source, Stencil<T> job,

@@ -84,6 +84,9 @@ inline constexpr int kStencilShapeCount = 8;
 inline constexpr int kStencilRun = 14;
 inline constexpr int kStencilLines = 4;
 
+// Whether a group is one channel, part of a vector, or whole vectors.
+enum class Grouping { None, Narrow, Wide };
+
 // Where a vector of channels starts. The last overlaps the one before, so that all are whole.
 constexpr int64_t stencil_channel(int64_t vector, int64_t lanes, int64_t channels) {
   return (vector + 1) * lanes <= channels || vector == 0 ? vector * lanes : channels - lanes;
@@ -290,8 +293,8 @@ template <class T>
 struct FloatKernels {
   Multiply<T> multiply;
   Multiply<T> multiply_diagonal;
-  Slide<T> slide[2][kStencilShapeCount];  // For single channels, and for groups.
-  Slide<T> slide_gradient[2][kStencilShapeCount];
+  Slide<T> slide[3][kStencilShapeCount];  // By Grouping.
+  Slide<T> slide_gradient[3][kStencilShapeCount];
   WinogradKernels<T> winograd[2][kWinogradShapeCount];  // Along one axis, and along two.
   void (*max_pool)(const PoolRun<T>&);
   void (*max_pool_grad)(const PoolRun<T>&);

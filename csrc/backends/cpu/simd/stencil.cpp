@@ -50,27 +50,47 @@ GPUOPS_INLINE void for_each_run(const Stencil<T>& job, Visit visit) {
   }
 }
 
-// Reads one line, and gives each lane one member of its own group.
-template <bool Grouped, class T>
-class Reader {
- public:
-  GPUOPS_INLINE Reader(const Stencil<T>& job, int64_t line, int64_t member, int64_t channel)
-      : x_(job.x[line] + (Grouped ? (channel & -job.group) + (member & -kLanes<T>) : channel)),
-        lanes_((load(kLaneNumbers<Index>) & Vector<Index>(static_cast<Index>(-job.group))) +
-               Vector<Index>(static_cast<Index>(member & (kLanes<T> - 1)))) {}
-
-  GPUOPS_INLINE Vector<T> read(int64_t offset) const {
-    return Grouped ? xsimd::swizzle(load(x_ + offset), lanes_) : load(x_ + offset);
+// Gives each lane one member of its own group. `lanes` says where that is within a vector.
+template <Grouping G, class T, class Index>
+GPUOPS_INLINE Vector<T> read_member(const T* x, Vector<Index> lanes) {
+#if XSIMD_WITH_AVX2 && !XSIMD_WITH_AVX512BW
+  if constexpr (G == Grouping::Narrow && std::is_same_v<T, float>) {
+    return _mm256_permutevar8x32_ps(load(x), lanes);  // Where xsimd takes four instructions.
   }
+#endif
+  if constexpr (G == Grouping::Narrow) {
+    return xsimd::swizzle(load(x), lanes);
+  }
+  return G == Grouping::Wide ? Vector<T>(*x) : load(x);
+}
 
- private:
+// Calls `visit(x, output, tap)` for each product of a run with one line and one member.
+template <Grouping G, class R, class T, class Visit>
+GPUOPS_INLINE void for_each_product(const Stencil<T>& job, const R& run, int64_t channel,
+                                    int64_t line, int64_t member, Visit visit) {
   using Index = xsimd::as_unsigned_integer_t<T>;
+  const Vector<Index> lanes =
+      (load(kLaneNumbers<Index>) & Vector<Index>(static_cast<Index>(-job.group))) +
+      Vector<Index>(static_cast<Index>(member));
+  const T* const inputs =
+      job.x[line] + (G == Grouping::Wide ? (channel & -job.group) + member : channel);
+  const int64_t inside = opaque(run.inside);
+  int64_t offset = run.origin * job.channels;
+  GPUOPS_UNROLL
+  for (int input = 0; input < R::kInputs; ++input, offset = opaque(offset + job.channels)) {
+    if (inside >> input & 1) [[likely]] {
+      const Vector<T> x = read_member<G>(inputs + offset, lanes);
+      GPUOPS_UNROLL
+      for (int tap = 0; tap < R::kTaps; ++tap) {
+        if (const int output = R::output_of(input, tap); output >= 0) {
+          visit(x, output, tap);
+        }
+      }
+    }
+  }
+}
 
-  const T* x_;
-  Vector<Index> lanes_;
-};
-
-template <bool Grouped, int Shape, class T>
+template <Grouping G, int Shape, class T>
 GPUOPS_FLATTEN void slide(const Stencil<T>& given) {
   using R = Run<Shape>;
   const Stencil<T> job = given;  // A copy, which the stores cannot be thought to change.
@@ -81,27 +101,15 @@ GPUOPS_FLATTEN void slide(const Stencil<T>& given) {
       sums[output] = job.bias ? load(job.bias + channel) : Vector<T>(0);
     }
     for (int64_t line = 0; line < job.lines; ++line) {
-      for (int64_t member = 0; member < (Grouped ? job.group : 1); ++member) {
+      for (int64_t member = 0; member < (G == Grouping::None ? 1 : job.group); ++member) {
         Vector<T> weights[R::kTaps];
         GPUOPS_UNROLL
         for (int tap = 0; tap < R::kTaps; ++tap) {
           weights[tap] = load(w + job.w_lines[line] + member * kLanes<T> + tap * job.w_tap);
         }
-        const Reader<Grouped, T> reader(job, line, member, channel);
-        const int64_t inside = opaque(run.inside);
-        int64_t offset = run.origin * job.channels;
-        GPUOPS_UNROLL
-        for (int input = 0; input < R::kInputs; ++input, offset = opaque(offset + job.channels)) {
-          if (inside >> input & 1) [[likely]] {
-            const Vector<T> x = reader.read(offset);
-            GPUOPS_UNROLL
-            for (int tap = 0; tap < R::kTaps; ++tap) {
-              if (const int output = R::output_of(input, tap); output >= 0) {
-                sums[output] = xsimd::fma(x, weights[tap], sums[output]);
-              }
-            }
-          }
-        }
+        for_each_product<G>(job, run, channel, line, member, [&](Vector<T> x, int output, int tap) {
+          sums[output] = xsimd::fma(x, weights[tap], sums[output]);
+        });
       }
     }
     int64_t pixel = run.start * job.y_step + channel;
@@ -115,7 +123,7 @@ GPUOPS_FLATTEN void slide(const Stencil<T>& given) {
 }
 
 // Here the run of dy stays in registers, and the weights are the sums.
-template <bool Grouped, int Shape, class T>
+template <Grouping G, int Shape, class T>
 GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
   using R = Run<Shape>;
   const Stencil<T> job = given;
@@ -128,26 +136,14 @@ GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
       pixel = opaque(pixel + job.y_step);
     }
     for (int64_t line = 0; line < job.lines; ++line) {
-      for (int64_t member = 0; member < (Grouped ? job.group : 1); ++member) {
+      for (int64_t member = 0; member < (G == Grouping::None ? 1 : job.group); ++member) {
         // Few taps need a second sum each, to hide the latency of a multiply-add.
         constexpr int kChains = R::kTaps <= 3 ? 2 : 1;
         Vector<T> sums[R::kTaps][kChains] = {};
-        const Reader<Grouped, T> reader(job, line, member, channel);
-        const int64_t inside = opaque(run.inside);
-        int64_t offset = run.origin * job.channels;
-        GPUOPS_UNROLL
-        for (int input = 0; input < R::kInputs; ++input, offset = opaque(offset + job.channels)) {
-          if (inside >> input & 1) [[likely]] {
-            const Vector<T> x = reader.read(offset);
-            GPUOPS_UNROLL
-            for (int tap = 0; tap < R::kTaps; ++tap) {
-              if (const int output = R::output_of(input, tap); output >= 0) {
-                Vector<T>& sum = sums[tap][output % kChains];
-                sum = xsimd::fma(x, dy[output], sum);
-              }
-            }
-          }
-        }
+        for_each_product<G>(job, run, channel, line, member, [&](Vector<T> x, int output, int tap) {
+          Vector<T>& sum = sums[tap][output % kChains];
+          sum = xsimd::fma(x, dy[output], sum);
+        });
         GPUOPS_UNROLL
         for (int tap = 0; tap < R::kTaps; ++tap) {
           T* total = dw + job.w_lines[line] + member * kLanes<T> + tap * job.w_tap;
@@ -162,9 +158,9 @@ GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
 template <class T>
 void add(FloatKernels<T>& kernels) {
   for_each_constant<kStencilShapeCount>([&](auto shape) {
-    for_each_constant<kStencilShapes[shape()].takes_groups() ? 2 : 1>([&](auto grouped) {
-      kernels.slide[grouped()][shape()] = slide<grouped() == 1, shape()>;
-      kernels.slide_gradient[grouped()][shape()] = add_gradient<grouped() == 1, shape()>;
+    for_each_constant<kStencilShapes[shape()].takes_groups() ? 3 : 1>([&](auto grouping) {
+      kernels.slide[grouping()][shape()] = slide<Grouping{grouping()}, shape()>;
+      kernels.slide_gradient[grouping()][shape()] = add_gradient<Grouping{grouping()}, shape()>;
     });
   });
 }

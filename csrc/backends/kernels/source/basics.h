@@ -157,3 +157,28 @@ FUNCTION Index seen_by(WindowSizes sizes, Index y, Walk tap) {
   }
   return y;
 }
+
+// The output of a convolution that a lane computes.
+struct ConvOutput {
+  Long channel;
+  Long depth;    // The channels of its group in x.
+  Index window;  // At the first of those.
+};
+
+FUNCTION ConvOutput output_at(WindowSizes sizes, Long position) {
+  ConvOutput output;
+  output.window = index_in(sizes.y, position);
+  output.channel = output.window.at[1];
+  output.depth = sizes.x.shape[1] / sizes.groups;
+  output.window.at[1] = output.channel / (sizes.y.shape[1] / sizes.groups) * output.depth;
+  return output;
+}
+
+// Where an output's weights for one tap start, in channels-last weights.
+FUNCTION Long weights_at(WindowSizes sizes, ConvOutput output, Walk tap) {
+  Long filter = output.channel;
+  for (int axis = 0; axis < 3; ++axis) {
+    filter = filter * sizes.taps[axis] + tap.at[axis];
+  }
+  return filter * output.depth;
+}

@@ -9,24 +9,18 @@ FUNCTION void quantized_conv(Lane lane, DEVICE const X* x, DEVICE const float* x
   if (position_of(lane) >= size_of(sizes.y)) {
     return;
   }
-  Index window = index_in(sizes.y, position_of(lane));
-  const Long channel = window.at[1];
-  const Long depth = sizes.x.shape[1] / sizes.groups;
-  window.at[1] = channel / (sizes.y.shape[1] / sizes.groups) * depth;
+  const ConvOutput output = output_at(sizes, position_of(lane));
   const int x_center = *x_zero;
-  const int w_center = w_zero[channel];
+  const int w_center = w_zero[output.channel];
 
   // Padding stands for the zero point, so it adds nothing. The sum wraps as int32 does.
-  unsigned total = unsigned(bias[channel]);
-  for (Walk tap = taps_of(sizes, window); is_walking(tap); tap = advanced(tap)) {
-    Long filter = channel;
-    for (int axis = 0; axis < 3; ++axis) {
-      filter = filter * sizes.taps[axis] + tap.at[axis];
-    }
+  unsigned total = unsigned(bias[output.channel]);
+  for (Walk tap = taps_of(sizes, output.window); is_walking(tap); tap = advanced(tap)) {
+    const Long filter = weights_at(sizes, output, tap);
     const auto inputs =
-        (DEVICE const Pack<X, Count>*)(x + offset_in(sizes.x, seen_by(sizes, window, tap)));
-    const auto weights = (DEVICE const Pack<W, Count>*)(w + filter * depth);
-    for (Long pack = 0; pack < depth / Count; ++pack) {
+        (DEVICE const Pack<X, Count>*)(x + offset_in(sizes.x, seen_by(sizes, output.window, tap)));
+    const auto weights = (DEVICE const Pack<W, Count>*)(w + filter);
+    for (Long pack = 0; pack < output.depth / Count; ++pack) {
       const Pack<X, Count> input = inputs[pack];
       const Pack<W, Count> weight = weights[pack];
       for (int index = 0; index < Count; ++index) {
@@ -35,7 +29,7 @@ FUNCTION void quantized_conv(Lane lane, DEVICE const X* x, DEVICE const float* x
     }
   }
 
-  const float real = float(int(total)) * (*x_scale * w_scale[channel] / *y_scale);
+  const float real = float(int(total)) * (*x_scale * w_scale[output.channel] / *y_scale);
   const float lowest = Y(-1) < 0 ? -128.0f : 0.0f;
   y[position_of(lane)] = convert<Y>(minimum(maximum(rint(real) + *y_zero, lowest), lowest + 255));
 }

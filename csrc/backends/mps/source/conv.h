@@ -4,24 +4,18 @@ FUNCTION void direct_conv(Lane lane, DEVICE const float* x, DEVICE const float* 
   if (position_of(lane) >= size_of(sizes.y)) {
     return;
   }
-  Index window = index_in(sizes.y, position_of(lane));
-  const Long channel = window.at[1];
-  const Long depth = sizes.x.shape[1] / sizes.groups;
-  window.at[1] = channel / (sizes.y.shape[1] / sizes.groups) * depth;
+  const ConvOutput output = output_at(sizes, position_of(lane));
 
   // The sums that come here are long, and lose fewer digits when they are added up in parts.
   const int part_size = 512;
-  float total = bias[channel];
+  float total = bias[output.channel];
   float part = 0;
   int terms = 0;
-  for (Walk tap = taps_of(sizes, window); is_walking(tap); tap = advanced(tap)) {
-    Long filter = channel;
-    for (int axis = 0; axis < 3; ++axis) {
-      filter = filter * sizes.taps[axis] + tap.at[axis];
-    }
-    DEVICE const float* inputs = x + offset_in(sizes.x, seen_by(sizes, window, tap));
-    for (Long index = 0; index < depth; ++index) {
-      part += inputs[index] * w[filter * depth + index];
+  for (Walk tap = taps_of(sizes, output.window); is_walking(tap); tap = advanced(tap)) {
+    const Long filter = weights_at(sizes, output, tap);
+    DEVICE const float* inputs = x + offset_in(sizes.x, seen_by(sizes, output.window, tap));
+    for (Long index = 0; index < output.depth; ++index) {
+      part += inputs[index] * w[filter + index];
       if (++terms == part_size) {
         total += part;
         part = 0;
