@@ -76,9 +76,11 @@ SETUPS = []
 
 def pytest_addoption(parser):
     parser.addoption("--device", help="run only the tests that use a setup, on this device alone")
+    parser.addoption("--full-stress", action="store_true", help="run tests/stress at full size")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "measures_memory: cannot run under a sanitizer")
     device = config.getoption("device")
     devices = [str(go.Device(device))] if device else list(map(str, go.devices()))
     SETUPS.extend(Setup("cpu", name) for name in _native.instruction_sets() if "cpu" in devices)
@@ -92,8 +94,10 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    tests = Path(__file__).parent
+
     def uses_device(item):
-        is_a_back_ends_own = item.path.parent != Path(__file__).parent
+        is_a_back_ends_own = item.path.parent not in (tests, tests / "stress")
         return "setup" in item.fixturenames or hasattr(item.module, "SETUPS") or is_a_back_ends_own
 
     if config.getoption("device"):
@@ -114,6 +118,11 @@ def pytest_runtest_teardown(item):
 def setup(request):
     with request.param.active() as active:
         yield active
+
+
+@pytest.fixture
+def is_full(request):
+    return request.config.getoption("full_stress")
 
 
 @pytest.fixture

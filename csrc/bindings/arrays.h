@@ -70,4 +70,7 @@ void bind_ops(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_transforms(py::module_& module);
 
+// Lets Ctrl-C end a long call.
+void watch_signals();
+
 }  // namespace gpuops::bindings

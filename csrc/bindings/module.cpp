@@ -40,4 +40,5 @@ PYBIND11_MODULE(_native, module) {
   bind_ops(module);
   bind_runtime(module);
   bind_transforms(module);
+  watch_signals();
 }

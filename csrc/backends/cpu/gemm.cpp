@@ -58,6 +58,7 @@ void gemm_block(const Kernels& kernels, const Gemm<T>& job, std::span<const Pane
       copy_matrix(kernels, a.transposed(), packed, job.depth, rows);
       a = packed.transposed();
     }
+    note_progress(double(rows * job.depth * std::ssize(panels)));
     for (const Panel& panel : panels) {
       kernels.of<T>().multiply(plain_product(a, rows, job.depth,
                                              b.data() + (panel.first - first) * job.depth, panel,
@@ -129,6 +130,7 @@ int64_t friendly_pitch(int64_t columns, int64_t element_bytes) {
 
 template <class T>
 void multiply_in_blocks(Multiply<T> kernel, const Product<T>& product) {
+  note_progress(double(product.rows * product.segments * product.depth));
   if (product.segments * product.depth <= kDepthBlock * 3 / 2) {
     kernel(product);
     return;

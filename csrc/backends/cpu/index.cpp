@@ -94,10 +94,12 @@ void plan_scatter(Planner& planner) {
   planner.add_step("add slices, in order", [=, &kernels = planner.kernels()](const Frame& frame) {
     const int64_t* positions = frame.at<int64_t>(indices);
     const int64_t count = indices.size();
-    // Each task owns a range of the result, so repeated indices never race.
-    parallel_ranges(to.outer * to.length, work, [&](Range range) {
+    // Each task owns a range of the result, so repeated indices never race. It reads all the
+    // indices, so there must be few tasks.
+    parallel_ranges(to.outer * to.length, std::min(work, kLongestTask), [&](Range range) {
       std::memset(frame.at(y) + range.begin * bytes, 0, range.size() * bytes);
       for (int64_t block = range.begin / to.length; block * to.length < range.end; ++block) {
+        note_progress(work / double(to.outer));
         for (int64_t index = 0; index < count; ++index) {
           if (const int64_t slice = block * to.length + positions[index];
               slice >= range.begin && slice < range.end) {

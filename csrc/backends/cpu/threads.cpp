@@ -77,6 +77,9 @@ class Pool {
     }
     start ? run_on_team(start) : run_on_workers();
     const std::exception_ptr error = std::exchange(error_, nullptr);
+    if (error) {
+      has_failed_ = false;
+    }
     is_busy_.store(false, std::memory_order_release);
     if (error) {
       std::rethrow_exception(error);
@@ -105,7 +108,13 @@ class Pool {
     work(0);
     // A worker that has not arrived by now is not waited for.
     open_job_ = 0;
+    wait_for_helpers();
+  }
+
+  // Only the caller's thread hears of an interrupt, so it goes on listening.
+  void wait_for_helpers() {
     while (!spin_until([&] { return working_ == 0; })) {
+      attempt(0, [] { note_progress(kLongestTask); });
       std::this_thread::yield();
     }
   }
@@ -116,9 +125,13 @@ class Pool {
     leader_ = std::this_thread::get_id();
     const auto join = [](void* pool) {
       Pool& self = *static_cast<Pool*>(pool);
-      const int thread = std::this_thread::get_id() == self.leader_ ? 0 : ++self.arrivals_;
-      if (thread < self.job_.threads) {
+      if (std::this_thread::get_id() == self.leader_) {
+        self.work(0);
+        self.wait_for_helpers();
+      } else if (const int thread = ++self.arrivals_; thread < self.job_.threads) {
+        ++self.working_;
         self.work(thread);
+        --self.working_;
       }
     };
     start(join, this, static_cast<unsigned>(thread_count()), 0);
@@ -139,16 +152,28 @@ class Pool {
   // Each thread starts with a share of its own, which keeps its cache warm from one job to the
   // next, and then helps with the others'.
   void work(int thread) {
-    try {
+    attempt(thread, [&] {
       for (int turn = 0; turn < job_.threads; ++turn) {
         Share& share = shares_[(thread + turn) % job_.threads];
         for (int64_t task; share.next < share.end && (task = share.next++) < share.end;) {
           job_.run(job_.context, task);
         }
       }
+    });
+  }
+
+  // A failure ends the job on every thread. The caller's own may be Ctrl-C, and is never dropped.
+  template <class Body>
+  void attempt(int thread, const Body& body) {
+    const AbandonWhen abandon(has_failed_);
+    try {
+      body();
+    } catch (const Abandoned&) {
     } catch (...) {
       std::lock_guard lock(mutex_);
-      error_ = std::current_exception();
+      if (!has_failed_.exchange(true) || thread == 0) {
+        error_ = std::current_exception();
+      }
     }
   }
 
@@ -187,6 +212,7 @@ class Pool {
   alignas(64) std::atomic<int> sleepers_{0};
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::atomic<bool> has_failed_{false};
   std::exception_ptr error_;
   std::array<Share, kMostThreads> shares_{};
 };

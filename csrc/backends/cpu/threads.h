@@ -1,7 +1,10 @@
 // The thread pool.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+
+#include "backends/cpu/interrupt.h"
 
 namespace gpuops::cpu {
 
@@ -45,14 +48,23 @@ inline Range split(int64_t total, int64_t parts, int64_t index) {
   return {total * index / parts, total * (index + 1) / parts};
 }
 
+// Work is cut into tasks of at most this size, some 10 ms, so that it can be interrupted.
+inline constexpr double kLongestTask = 1 << 24;
+
 // Calls `task(range)` on ranges that together cover `count` items, which take `work` in all.
 template <class Task>
 void parallel_ranges(int64_t count, double work, const Task& task) {
   const int64_t threads = threads_for(work);
   // Spare tasks let a thread that starts late or runs slowly hand work to the others.
   const int64_t wanted = threads == 1 ? 1 : threads * (threads_for(work / 4) == threads ? 4 : 1);
-  const int64_t parts = wanted < count ? wanted : count;
-  parallel_for(parts, [&](int64_t part) { task(split(count, parts, part)); });
+  constexpr double kMostRounds = 1 << 12;
+  const auto rounds = static_cast<int64_t>(
+      work <= kLongestTask ? 1 : std::min(work / kLongestTask / double(wanted) + 1, kMostRounds));
+  const int64_t parts = std::min(wanted * rounds, count);
+  parallel_for(parts, [&](int64_t part) {
+    note_progress(work / double(parts));
+    task(split(count, parts, part));
+  });
 }
 
 }  // namespace gpuops::cpu

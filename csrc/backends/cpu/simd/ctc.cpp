@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "backends/cpu/interrupt.h"
 #include "backends/cpu/simd/math.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
@@ -202,6 +203,10 @@ class Lattice {
   // of blanks: going forward with this frame's emission, and going back without it.
   template <bool Forward, class Visit>
   GPUOPS_INLINE void advance(int64_t frame, Visit visit) {
+    constexpr int64_t kFramesPerNote = 32;
+    if (frame % kFramesPerNote == 0) {
+      note_progress(double(kFramesPerNote * (4 * labels_ + sample_.classes)));
+    }
     const Row<T> label_row = labels(current_);
     const Row<T> blank_row = blanks(current_);
     current_ = 1 - current_;
