@@ -26,6 +26,7 @@ class SystemAllocator final : public BufferPool::Allocator {
   }
 
   void free(BufferPool::Block block) noexcept override {
+    mark_in_use(block, block.bytes);
 #ifdef __linux__
     if (block.bytes >= kHugePage / 2) {
       munmap(block.handle, round_up(block.bytes, kHugePage));
@@ -81,6 +82,7 @@ ScratchBytes::ScratchBytes(int64_t bytes) {
   ThreadScratch& scratch = thread_scratch;
   if (scratch.depth < kKeptBlocks && scratch.kept[scratch.depth].bytes() >= bytes) {
     memory_ = std::move(scratch.kept[scratch.depth]);
+    mark_in_use(memory_.block(), bytes);
   } else {
     memory_ = Memory(bytes);
   }

@@ -7,16 +7,30 @@
 
 #include "core/pool.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace gpuops::cpu {
 
 BufferPool& memory_pool();
+
+// AddressSanitizer cannot see into the pool, so it is told how much of a block is in use.
+inline void mark_in_use([[maybe_unused]] BufferPool::Block block, [[maybe_unused]] int64_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_POISON_MEMORY_REGION(block.handle, block.bytes);
+  ASAN_UNPOISON_MEMORY_REGION(block.handle, bytes);
+#endif
+}
 
 // Uninitialised.
 class Memory {
  public:
   Memory() = default;
   explicit Memory(int64_t bytes)
-      : block_(bytes > 0 ? memory_pool().acquire(bytes) : BufferPool::Block{}) {}
+      : block_(bytes > 0 ? memory_pool().acquire(bytes) : BufferPool::Block{}) {
+    mark_in_use(block_, bytes);
+  }
   Memory(Memory&& other) noexcept : block_(std::exchange(other.block_, {})) {}
 
   Memory& operator=(Memory other) noexcept {
@@ -26,6 +40,7 @@ class Memory {
 
   ~Memory() {
     if (block_.handle) {
+      mark_in_use(block_, 0);
       memory_pool().release(block_);
     }
   }
@@ -36,6 +51,7 @@ class Memory {
   }
 
   int64_t bytes() const { return block_.bytes; }
+  BufferPool::Block block() const { return block_; }
 
  private:
   BufferPool::Block block_;
