@@ -22,6 +22,10 @@ void require_broadcasts_to(const char* name, const Array& argument, const Array&
           argument.shape(), ", which does not broadcast to x of shape ", x.shape());
 }
 
+bool may_be_nan(const Array& x) {
+  return x && is_float(x.dtype()) && (!x.number() || *x.number() != *x.number());
+}
+
 // Uniform over all of int64. Rows get keys and columns count on from them, so that neither operand
 // of the large hash has to be as large as the result.
 Array random_bits(const Array& seed, const Dims& shape) {
@@ -63,6 +67,7 @@ Array leaky_relu(Array x, Array negative_slope) {
 
 Array clip(Array x, Array low, Array high) {
   require(low || high, "min and max must not both be None");
+  const bool checks_nan = may_be_nan(low) || may_be_nan(high);
   promote({{"x", x}, {"min", low}, {"max", high}});
   Arrays inputs{x};
   for (const auto& [name, bound] : {Named{"min", low}, Named{"max", high}}) {
@@ -72,14 +77,20 @@ Array clip(Array x, Array low, Array high) {
     }
   }
   // Unlike maximum and minimum, this gives x the whole gradient where it equals a bound.
-  if (low && high) {
+  if (low && high && !checks_nan) {
     return apply_op(Elementwise(Function::Clip), inputs, x.type());
   }
   const bool has_low = bool(low);
-  return composite("clip_one_side", {{"has_min", has_low}}, inputs, x.type(),
-                   [=](const Arrays& in) {
-                     return pick(has_low ? in[0] < in[1] : in[1] < in[0], in[1], in[0]);
-                   });
+  const bool has_high = bool(high);
+  const auto formula = [=](const Arrays& in) {
+    const auto limit = [&](const Array& is_past, const Array& bound, const Array& value) {
+      return pick(checks_nan ? either(is_past, is_nan(bound)) : is_past, bound, value);
+    };
+    const Array raised = has_low ? limit(in[0] < in[1], in[1], in[0]) : in[0];
+    return has_high ? limit(in.back() < raised, in.back(), raised) : raised;
+  };
+  return composite("clip_by_where", {{"has_min", has_low}, {"checks_nan", checks_nan}}, inputs, x.type(),
+                   formula);
 }
 
 Array softmax(Array x, int64_t axis) {
