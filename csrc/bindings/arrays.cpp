@@ -193,14 +193,14 @@ py::object to_numpy(const Tensor& tensor) {
 DType dtype_from_python(py::handle dtype) {
   try {
     const py::dtype numpy_dtype =
-        py::str(name_of(DType::BFloat16)).equal(dtype)
+        py::isinstance<py::str>(dtype) && py::str(name_of(DType::BFloat16)).equal(dtype)
             ? dtype_to_python(DType::BFloat16)
             : py::dtype::from_args(py::reinterpret_borrow<py::object>(dtype));
     if (const auto known = known_dtype(numpy_dtype); known && !dtype.is_none()) {
       return *known;
     }
   } catch (py::error_already_set& error) {
-    if (!error.matches(PyExc_TypeError)) {
+    if (!error.matches(PyExc_Exception) || error.matches(PyExc_ImportError)) {
       throw;
     }
   }

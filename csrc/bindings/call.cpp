@@ -14,6 +14,9 @@ bool is_sequence(py::handle object) {
 }  // namespace
 
 void Call::refuse(py::handle object, const char* name, const char* expected) {
+  if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
+    throw py::error_already_set();  // Ctrl-C is no fault of the argument.
+  }
   PyErr_Clear();
   const std::string shown = py::module_::import("reprlib").attr("repr")(object).cast<std::string>();
   fail(ErrorKind::Type, name, " must be ", expected, ", got ", shown);
@@ -57,10 +60,12 @@ void Call::read(py::handle object, const char* name, bool& flag) {
 }
 
 void Call::read(py::handle object, const char* name, std::string& string) {
-  if (!PyUnicode_Check(object.ptr())) {
+  Py_ssize_t size = 0;
+  const char* characters = PyUnicode_AsUTF8AndSize(object.ptr(), &size);
+  if (!characters) {
     refuse(object, name, "a string");
   }
-  string = py::reinterpret_borrow<py::str>(object);
+  string.assign(characters, size);
 }
 
 void Call::read(py::handle object, const char*, DType& dtype) {
@@ -84,15 +89,17 @@ void Call::read(py::handle object, const char* name, Dims& dims) {
 
 void Call::read(py::handle object, const char* name, ops::Padding& padding) {
   if (PyUnicode_Check(object.ptr())) {
-    const std::string mode = py::reinterpret_borrow<py::str>(object);
+    std::string mode;
+    read(object, name, mode);
     require(mode == "same" || mode == "valid", name, " must be 'same', 'valid' or numbers, got '",
             mode, "'");
     padding.same = mode == "same";
     return;
   }
   padding.before = padding.after = {};
-  for (py::handle axis : is_sequence(object) ? py::tuple(py::reinterpret_borrow<py::object>(object))
-                                             : py::tuple(py::make_tuple(object))) {
+  for (py::handle axis : is_sequence(object) ? py::reinterpret_borrow<py::object>(object)
+                                             : py::object(py::make_tuple(object))) {
+    require(padding.before.size() < kMaxRank, name, " must have at most ", kMaxRank, " entries");
     Dims pair;
     read(axis, name, pair);
     require(pair.size() == 1 || pair.size() == 2, name,

@@ -14,6 +14,8 @@ void translate(std::exception_ptr pointer) {
     PyObject* const types[] = {PyExc_ValueError, PyExc_TypeError, unsupported_error, device_error,
                                PyExc_MemoryError};
     PyErr_SetString(types[static_cast<int>(error.kind())], error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError, "out of memory");
   }
 }
 

@@ -12,6 +12,7 @@ from ._tensor import DEFAULT_STREAM, Tensor
 from ._tree import flatten
 
 _DLPACK_CUDA = (2, 13)  # Plain and managed memory.
+_MOST_AXES = 8
 
 # The narrowest supported type that holds each of NumPy's other integer types.
 _WIDER = {"int16": np.int32, "uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
@@ -26,10 +27,11 @@ def normalize(obj: Any) -> tuple[Any, bool, bool]:
     if isinstance(obj, np.ndarray | np.generic):
         return _clean(np.asarray(obj), obj), True, False
     if isinstance(obj, list | tuple | range):
+        is_weak = _holds_python_numbers(obj)
         if _native.is_transforming() and any(isinstance(leaf, Tensor) for leaf in flatten(obj)[0]):
             value = _stack(obj)
             return value, value.is_like_numpy, False
-        return _clean(np.asarray(obj), obj), True, _holds_python_numbers(obj)
+        return _clean(np.asarray(obj), obj), True, is_weak
     if hasattr(obj, "__dlpack__"):
         # PyTorch refuses to export a parameter, and drops the negation that a view has pending.
         obj = obj.detach().resolve_neg() if hasattr(obj, "resolve_neg") else obj
@@ -66,11 +68,14 @@ def _capsule(obj: Any) -> Any:
 
 
 def _holds_python_numbers(obj: Any) -> bool:
-    while isinstance(obj, list | tuple | range):
+    """Refuses too deep a list, since NumPy can take for ever over one that contains itself."""
+    for _ in range(_MOST_AXES + 1):
+        if not isinstance(obj, list | tuple | range):
+            return isinstance(obj, int | float)
         if not obj:
             return True
         obj = obj[0]
-    return isinstance(obj, int | float)
+    raise ValueError(f"an array can have at most {_MOST_AXES} axes")
 
 
 def _clean(array: np.ndarray[Any, Any], original: object) -> np.ndarray[Any, Any]:

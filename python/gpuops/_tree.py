@@ -7,18 +7,25 @@ from typing import Any, TypeAlias
 #: None for a leaf, else (container type, keys or None, the children's structures).
 Structure: TypeAlias = tuple[type, tuple[Any, ...] | None, tuple[Any, ...]] | None
 
+_MOST_LEVELS = 100
+
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-    return leaves, _flatten(tree, leaves)
+    return leaves, _flatten(tree, leaves, _MOST_LEVELS)
 
 
-def _flatten(tree: Any, leaves: list[Any]) -> Structure:
+def _flatten(tree: Any, leaves: list[Any], levels: int) -> Structure:
+    if levels < 0:
+        raise ValueError(
+            f"tuples, lists and dicts may be nested at most {_MOST_LEVELS} deep, and must not "
+            "contain themselves"
+        )
     if isinstance(tree, tuple | list):
         kind = type(tree) if hasattr(tree, "_make") else tuple if isinstance(tree, tuple) else list
-        return kind, None, tuple([_flatten(child, leaves) for child in tree])
+        return kind, None, tuple([_flatten(child, leaves, levels - 1) for child in tree])
     if isinstance(tree, dict):
-        children = tuple([_flatten(child, leaves) for child in tree.values()])
+        children = tuple([_flatten(child, leaves, levels - 1) for child in tree.values()])
         return OrderedDict if isinstance(tree, OrderedDict) else dict, tuple(tree), children
     leaves.append(tree)
     return None

@@ -1,8 +1,10 @@
 // The table of the nodes that the CPU runs.
 #include "backends/cpu/copy.h"
 #include "backends/cpu/isa.h"
+#include "backends/cpu/memory.h"
 #include "backends/cpu/nodes.h"
 #include "backends/cpu/pool.h"
+#include "ops/conv.h"
 #include "ops/ctc.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
@@ -48,6 +50,13 @@ bool accepts(const Graph& graph, const Node& node) {
          steps::find_planner(kNodes, node);
 }
 
+// A convolution's plan has tables that grow with its result. For a result that cannot be allocated,
+// they would fill the memory before the error came.
+void require_room_for(const TensorType& result) {
+  constexpr int64_t kLargeBytes = 256 << 20;
+  const Memory untouched(result.bytes() > kLargeBytes ? result.bytes() : 0);
+}
+
 }  // namespace
 
 std::shared_ptr<const steps::StepPlan> Planner::compile(const Graph& graph,
@@ -62,6 +71,9 @@ Planner::Planner(const Graph& graph, steps::InputLayouts inputs, steps::Orders r
     : steps::Planner(host(), graph, inputs, std::move(result_orders)), kernels_(active_kernels()) {}
 
 void Planner::plan_node() {
+  if (node().as<ops::Conv>() || node().as<ops::QuantizedConv>()) {
+    require_room_for(output_type(0));
+  }
   if (const auto plan = steps::find_planner(kNodes, node())) {
     plan(*this);
   } else {
