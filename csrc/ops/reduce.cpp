@@ -33,10 +33,39 @@ Reduced reduced_shape(const Array& x, const std::optional<Dims>& axes, bool keep
   return reduced;
 }
 
+void require_elements(const Array& x, const Reduced& to) {
+  require(to.count > 0, "x of shape ", x.shape(), " has no elements along axis");
+}
+
 Array reduce(Reduction reduction, const Array& x, const Reduced& to) {
-  require(reduction == Reduction::Sum || to.count > 0, "x of shape ", x.shape(),
-          " has no elements along axis");
+  if (reduction != Reduction::Sum) {
+    require_elements(x, to);
+  }
   return reshape(apply_op(Reduce(reduction), {x}, {x.dtype(), to.kept}), to.result);
+}
+
+Array first_maximum(const Array& x, int axis) {
+  const int64_t count = x.shape(axis);
+  const auto first = [&](const Array& values, const Array& largest, const Array& positions,
+                         const Dims& axes) {
+    const Array is_max = either(equal(values, largest), is_nan(values));
+    return -max(pick(is_max, -positions, -count), axes, true);
+  };
+  const Array largest = max(x, Dims{axis}, true);
+  constexpr int64_t kBlock = 1 << 16;
+  if (count <= kBlock) {
+    return first(x, largest, iota(along_axis(x.rank(), axis, count)), {axis});
+  }
+  // A long axis is cut into blocks, so that its positions are never stored. The last one overlaps.
+  const int64_t outer = x.shape().first(axis).product();
+  const int64_t inner = x.shape().from(axis + 1).product();
+  const auto first_in_blocks = [&](int64_t start, int64_t blocks) {
+    return first(reshape(slice(x, axis, start, blocks * kBlock), {outer, blocks, kBlock, inner}),
+                 reshape(largest, {outer, 1, 1, inner}),
+                 iota({1, blocks, 1, 1}) * kBlock + start + iota({1, 1, kBlock, 1}), {1, 2});
+  };
+  const Array head = first_in_blocks(0, count / kBlock);
+  return reshape(minimum(head, first_in_blocks(count - kBlock, 1)), largest.shape());
 }
 
 }  // namespace
@@ -90,20 +119,23 @@ Array min(const Array& x, const std::optional<Dims>& axes, bool keepdims) {
     return -max(-x, axes, keepdims);
   }
   // Unlike -x, this reverses the order of all integers, the lowest included.
-  return astype(-1 - max(-1 - astype(x, DType::Int64), axes, keepdims), x.dtype());
+  const Reduced to = reduced_shape(x, axes, keepdims);
+  require_elements(x, to);
+  const auto formula = [to](const Arrays& in) {
+    return -1 - reduce(Reduction::Max, -1 - astype(in[0], DType::Int64), {to.kept, to.kept});
+  };
+  // One node, so that the widened integers are never stored.
+  return reshape(composite("min_integers", {}, {x}, {x.dtype(), to.kept}, formula), to.result);
 }
 
 Array argmax(const Array& x, const std::optional<int64_t>& axis, bool keepdims) {
   const Reduced to = reduced_shape(x, axis ? std::optional(Dims{*axis}) : std::nullopt, keepdims);
-  require(to.count > 0, "x of shape ", x.shape(), " has no elements along axis");
+  require_elements(x, to);
   const Array values = axis ? x : reshape(x, {x.size()});
   const int along = normalize_axis(axis.value_or(0), values.rank());
   const TensorType type{DType::Int64, values.shape().with(along, 1)};
-  const Array first = composite("argmax", {{"axis", along}}, {values}, type, [=](const Arrays& in) {
-    const Array is_max = either(equal(in[0], max(in[0], Dims{along}, true)), is_nan(in[0]));
-    const Array positions = iota(along_axis(in[0].rank(), along, to.count));
-    return -max(pick(is_max, -positions, -to.count), Dims{along}, true);
-  });
+  const Array first = composite("argmax", {{"axis", along}}, {values}, type,
+                                [=](const Arrays& in) { return first_maximum(in[0], along); });
   return reshape(first, to.result);
 }
 
