@@ -1,6 +1,7 @@
 // Runs Python's signal handlers during a long call, so that Ctrl-C ends it.
 #include "backends/cpu/interrupt.h"
 #include "bindings/arrays.h"
+#include "core/donation.h"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -18,7 +19,8 @@ unsigned long main_thread;  // The only one on which Python runs handlers.
 Clock::time_point next_check;
 
 void run_signal_handlers() {
-  if (PyThread_get_thread_ident() != main_thread || Clock::now() < next_check) {
+  if (PyThread_get_thread_ident() != main_thread || Overwriting::is_under_way ||
+      Clock::now() < next_check) {
     return;
   }
   const py::gil_scoped_acquire held;

@@ -16,7 +16,7 @@ class Description {
  public:
   enum class Style { Key, Text };
 
-  explicit Description(Style style) : style_(style) { contents_.reserve(256); }
+  explicit Description(Style style) : style_(style) { contents_.reserve(512); }
 
   template <class Value>
   Description& add(const char* name, const Value& value) {

@@ -89,8 +89,8 @@ Array clip(Array x, Array low, Array high) {
     const Array raised = has_low ? limit(in[0] < in[1], in[1], in[0]) : in[0];
     return has_high ? limit(in.back() < raised, in.back(), raised) : raised;
   };
-  return composite("clip_by_where", {{"has_min", has_low}, {"checks_nan", checks_nan}}, inputs, x.type(),
-                   formula);
+  return composite("clip_by_where", {{"has_min", has_low}, {"checks_nan", checks_nan}}, inputs,
+                   x.type(), formula);
 }
 
 Array softmax(Array x, int64_t axis) {

@@ -76,20 +76,21 @@ Array unary_derivative(Function function, const Array& x, const Array& y, const 
   }
 }
 
-// At the broadcast shape, or any shape that `dy` has.
+// At the broadcast shape, or any shape that `dy` has. For the second operand of Subtract and
+// Divide, see `binary_gradient`, which finishes them after the sum.
 Array binary_derivative(Function function, bool primary, const Array& a, const Array& b,
                         const Array& dy) {
   const Array& own = primary ? a : b;
   const Array& other = primary ? b : a;
   switch (function) {
     case Function::Add:
-      return dy;
     case Function::Subtract:
-      return primary ? dy : -dy;
+      return dy;
+
     case Function::Multiply:
       return dy * other;
     case Function::Divide:
-      return primary ? dy / b : dy * (a / b) / -b;
+      return dy / b;
     case Function::Power:
       if (primary) {
         return pick(equal(b, 0), 0, dy * b * binary(Function::Power, a, b - 1));
@@ -114,6 +115,9 @@ Array binary_gradient(Function function, bool primary, const Array& a, const Arr
                      const Dims& shape = in[primary ? 0 : 1].shape();
                      if (function == Function::Subtract && !primary) {
                        return -sum_to(in[2], shape);
+                     }
+                     if (function == Function::Divide && !primary) {
+                       return sum_to(in[2] * (in[0] / in[1]), shape) / -in[1];
                      }
                      return sum_to(binary_derivative(function, primary, in[0], in[1], in[2]),
                                    shape);

@@ -141,9 +141,7 @@ class Loop::Worker {
     Lookahead lookahead;
     for (size_t array : loop_.streams_) {
       const int64_t bytes = count * element_bytes(array);
-      lookahead.add(address(array, tile) + kBytesAhead, bytes,
-                    count / (16 * loop_.kernels_.lanes<float>()) *
-                        ceil_div(std::ssize(loop_.program_.instructions), kLinksPerFetch));
+      lookahead.add(address(array, tile) + kBytesAhead, bytes, loop_.fetches_);
     }
     for (std::span rest(loop_.program_.instructions); !rest.empty();) {
       const size_t length = std::max<size_t>(rest[0].chain_length, 1);
@@ -255,7 +253,7 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
       chunk_strides_(program_.outputs.size()),
       work_(double(arrays_[0].size()) * program_.cost / double(kernels.lanes<float>())) {
   assign_homes();
-  constexpr int64_t kLargeSize = 1 << 18;
+  constexpr int64_t kLargeSize = 1 << 19;
   // A single loop keeps the hardware prefetcher busy by itself.
   const bool looks_ahead =
       arrays_[0].size() >= kLargeSize && program_.instructions.size() + (reduced_array_ >= 0) > 1;
@@ -263,6 +261,13 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
     if (tiling_.is_dense(array + 1) && !arrays_[array].is_broadcast()) {
       streams_.push_back(array);
     }
+  }
+  const int64_t blocks =
+      ceil_div(tiling_.tile_rows() * tiling_.tile_columns(), 16 * kernels.lanes<float>());
+  for (std::span rest(program_.instructions); !rest.empty();) {
+    const auto length = std::max<int64_t>(rest[0].chain_length, 1);
+    fetches_ += length > 1 ? blocks * ceil_div(length, kLinksPerFetch) : 1;
+    rest = rest.subspan(length);
   }
   for (int axis = 0; axis < tiling_.grid().size(); ++axis) {
     const bool is_reduced = reduced_array_ >= 0 && tiling_.walk(reduced_array_ + 1).grid[axis] == 0;

@@ -49,6 +49,7 @@ class Loop {
   std::vector<size_t> streams_;         // The arrays that are worth fetching ahead.
   std::vector<int64_t> totals_;         // By output: the buffer that a reduction gathers in.
   std::vector<int64_t> chunk_strides_;  // By output, in bytes.
+  int64_t fetches_ = 0;                 // How often the Lookahead is advanced in a full tile.
   int64_t buffer_bytes_ = 0;
   int64_t kept_tiles_ = 1;     // The tiles that share no result.
   int64_t reduced_tiles_ = 1;  // The tiles behind each of those.

@@ -70,6 +70,7 @@ void StepPlan::use_donations(std::span<const InputLayout> inputs, size_t first_s
         storage.format.empty()) {
       if (const auto found = std::ranges::find_if(donors, fits); found != donors.end()) {
         storage.donor = *found;
+        first_overwrite = std::min(first_overwrite, storage.first_step);
         donors.erase(found);
       }
     }

@@ -1,5 +1,7 @@
 #include "backends/steps/plan.h"
 
+#include "core/donation.h"
+
 namespace gpuops::steps {
 
 Tensors StepPlan::run(std::span<const Tensor> inputs) const {
@@ -49,8 +51,15 @@ void StepPlan::place_constants_and_temporaries(Place arena, Place* places) const
 }
 
 void StepPlan::run_steps(const Frame& frame) const {
-  for (const Step& step : steps) {
+  const size_t harmless = std::min(first_overwrite, steps.size());
+  for (const Step& step : std::span(steps).first(harmless)) {
     step.run(frame);
+  }
+  if (harmless < steps.size()) {
+    const Overwriting overwriting;
+    for (const Step& step : std::span(steps).subspan(harmless)) {
+      step.run(frame);
+    }
   }
 }
 

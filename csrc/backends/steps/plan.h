@@ -109,7 +109,8 @@ struct StepPlan final : Plan {
   std::vector<Storage> storages;
   std::shared_ptr<Buffer> constants;
   std::vector<Step> steps;
-  std::vector<Operand> results;  // Each is a whole storage of its own, or a view of an input.
+  std::vector<Operand> results;       // Each is a whole storage of its own, or a view of an input.
+  size_t first_overwrite = SIZE_MAX;  // The first step that writes to a donated input.
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;  // The most that one step takes for itself.
 };

@@ -228,6 +228,7 @@ bool Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
     constexpr int64_t kPiecesPerPart = 256;
     const Scratch<T> part(pieces.size() > kPiecesPerPart ? size : 0);
     for (int64_t first = pieces.begin; first < pieces.end; first += kPiecesPerPart) {
+      note_progress(work_ * kPiecesPerPart / double(grid_.product()));
       T* const own = first == pieces.begin ? sum : part.data();
       std::memset(own, 0, size * sizeof(T));
       run_pieces({first, std::min(first + kPiecesPerPart, pieces.end)}, x,
