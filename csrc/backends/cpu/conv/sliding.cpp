@@ -102,9 +102,9 @@ class Sliding<T>::Lines {
         source_(source),
         x_(kStencilLines * owner.taps_),
         w_(owner.taps_),
-        padding_(kKeepsPadding ? line_size() : 0) {
+        padding_(padding_size()) {
     if constexpr (kKeepsPadding) {
-      std::fill_n(padding_.data(), line_size(), static_cast<Element>(job.padding ^ job.flip));
+      std::fill_n(padding_.data(), padding_size(), static_cast<Element>(job.padding ^ job.flip));
     }
   }
 
@@ -141,6 +141,11 @@ class Sliding<T>::Lines {
   static constexpr bool kKeepsPadding = std::is_integral_v<T>;  // Since theirs is not 0.
 
   int64_t line_size() const { return owner_.sweeps_[0].axes.back().inputs * owner_.channels_; }
+
+  int64_t padding_size() const {
+    const auto& [batch, depth, height, width] = owner_.sweeps_[0].axes;
+    return kKeepsPadding && (depth.is_padded() || height.is_padded()) ? line_size() : 0;
+  }
 
   const Sliding& owner_;
   const Element* source_;

@@ -1,53 +1,9 @@
 // Products of 8-bit integers. All sums are exact: no instruction that saturates is used.
 #include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/words.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
-
-using Words = Vector<int32_t>;
-
-// Up to four vectors of words as bytes, after adding `shift` and saturating to uint8, and then
-// XORed with `flip`. The narrowing instructions do the saturating. They work within 128 bits, which
-// puts `Interleaved` words in order.
-template <bool Interleaved = false, int Vectors>
-GPUOPS_INLINE Vector<uint8_t> narrow(const Words (&words)[Vectors], const Requantization& how) {
-  const auto at = [&](int index) { return words[index < Vectors ? index : 0]; };
-  const Vector<int16_t> shift(how.shift);
-#if XSIMD_WITH_AVX512BW
-  const auto halves = [&](int index) {
-    return _mm512_adds_epi16(_mm512_packs_epi32(at(index), at(index + 1)), shift);
-  };
-  Vector<uint8_t> bytes = _mm512_packus_epi16(halves(0), halves(Vectors > 2 ? 2 : 0));
-  if (!Interleaved) {
-    bytes = _mm512_permutexvar_epi32(
-        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes);
-  }
-#elif XSIMD_WITH_NEON64
-  const auto narrowed = [&](int index) {
-    return vqmovun_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(at(index)), at(index + 1)), shift));
-  };
-  const Vector<uint8_t> bytes = vcombine_u8(narrowed(0), narrowed(2));
-#elif XSIMD_WITH_AVX2
-  const auto halves = [&](int index) {
-    return _mm256_adds_epi16(_mm256_packs_epi32(at(index), at(index + 1)), shift);
-  };
-  const Vector<uint8_t> bytes = _mm256_permutevar8x32_epi32(
-      _mm256_packus_epi16(halves(0), halves(2)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-#else
-  const auto halves = [&](int index) {
-    return _mm_adds_epi16(_mm_packs_epi32(at(index), at(index + 1)), shift);
-  };
-  const Vector<uint8_t> bytes = _mm_packus_epi16(halves(0), halves(2));
-#endif
-  return bytes ^ Vector<uint8_t>(how.flip);
-}
-
-template <bool MayOverflow>
-GPUOPS_INLINE Words scale_and_round(Words sum, const float* multipliers) {
-  const Vector<float> real = xsimd::batch_cast<float>(sum) * load(multipliers);
-  // Whatever int32 cannot hold would become its lowest value, which is right only on one side.
-  return xsimd::nearbyint_as_int(MayOverflow ? xsimd::min(real, Vector<float>(256)) : real);
-}
 
 // Writes the rows of a Product.
 template <int Vectors, bool MayOverflow>
@@ -131,163 +87,9 @@ struct Quads : Dense {
   using Writer = Requantize<Vectors, false>;
 
   static GPUOPS_INLINE Words multiply_add(Words a, Words b, Words sum) {
-#if XSIMD_WITH_NEON64
-    return vdotq_s32(sum, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
-#else
-    return _mm512_dpbusd_epi32(sum, a, b);
-#endif
+    return add_dot_products(a, b, sum);
   }
 };
-
-// A vector's worth of channels, as bytes in memory and as four vectors of interleaved words.
-class Block {
- public:
-  static constexpr int64_t kChannels = kLanes<uint8_t>;
-
-  GPUOPS_INLINE Block(const Stencil<int32_t>& job, int64_t block)
-      : job_(job),
-        first_(stencil_channel(block, kChannels, job.channels)),
-        multipliers_(job.requantization.multipliers + block * kChannels),
-        mask_(~uint64_t{0} >> (64 - smaller(job.channels, kChannels))) {}
-
-  // Word i of vector v has channel i / 4 * 16 + v * 4 + i % 4 of each line.
-  GPUOPS_INLINE void read(const uint8_t* const* lines, int64_t input, Words (&words)[4]) const {
-    if (static_cast<uint64_t>(input) >= static_cast<uint64_t>(job_.inputs)) [[unlikely]] {
-      words[0] = words[1] = words[2] = words[3] = Words(job_.padding);
-      return;
-    }
-    const int64_t offset = opaque(input * job_.channels + first_);
-    Vector<uint8_t> bytes[kStencilLines];
-    GPUOPS_UNROLL
-    for (int line = 0; line < kStencilLines; ++line) {
-#if XSIMD_WITH_AVX512BW
-      bytes[line] = _mm512_maskz_loadu_epi8(mask_, lines[line] + offset);
-#else
-      bytes[line] = load(lines[line] + offset);
-#endif
-    }
-    if (job_.flip) {
-      GPUOPS_UNROLL
-      for (Vector<uint8_t>& line : bytes) {
-        line ^= Vector<uint8_t>(job_.flip);
-      }
-    }
-#if XSIMD_WITH_AVX512BW
-    const __m512i pairs[2][2] = {
-        {_mm512_unpacklo_epi8(bytes[0], bytes[1]), _mm512_unpacklo_epi8(bytes[2], bytes[3])},
-        {_mm512_unpackhi_epi8(bytes[0], bytes[1]), _mm512_unpackhi_epi8(bytes[2], bytes[3])}};
-    GPUOPS_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      words[2 * half] = _mm512_unpacklo_epi16(pairs[half][0], pairs[half][1]);
-      words[2 * half + 1] = _mm512_unpackhi_epi16(pairs[half][0], pairs[half][1]);
-    }
-#else
-    const uint8x16x2_t pairs[2] = {vzipq_u8(bytes[0], bytes[1]), vzipq_u8(bytes[2], bytes[3])};
-    GPUOPS_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const uint16x8x2_t quads = vzipq_u16(vreinterpretq_u16_u8(pairs[0].val[half]),
-                                           vreinterpretq_u16_u8(pairs[1].val[half]));
-      words[2 * half] = vreinterpretq_s32_u16(quads.val[0]);
-      words[2 * half + 1] = vreinterpretq_s32_u16(quads.val[1]);
-    }
-#endif
-  }
-
-  GPUOPS_INLINE void write(uint8_t* y, const Words (&sums)[4]) const {
-    const float* const multipliers = opaque(multipliers_);
-    Words rounded[4];
-    GPUOPS_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      rounded[part] = scale_and_round<false>(sums[part], multipliers + part * kLanes<float>);
-    }
-#if XSIMD_WITH_AVX512BW
-    _mm512_mask_storeu_epi8(y + first_, mask_, narrow<true>(rounded, job_.requantization));
-#else
-    store(y + first_, narrow<true>(rounded, job_.requantization));
-#endif
-  }
-
- private:
-  const Stencil<int32_t>& job_;
-  int64_t first_;
-  const float* multipliers_;
-  [[maybe_unused]] uint64_t mask_;  // Narrower vectors are always full.
-};
-
-// Each step takes a stride's worth of inputs, and adds them to the few outputs that are open.
-// `Sets` is the number of sets of lines, or 0 if that is not known here.
-template <int Shape, int Sets>
-GPUOPS_FLATTEN void slide_block(const Stencil<int32_t>& given, int64_t block) {
-  constexpr int kTaps = kStencilShapes[Shape].taps;
-  constexpr int kStride = kStencilShapes[Shape].stride;
-  constexpr int kOpen = (kTaps + kStride - 1) / kStride;
-  constexpr int64_t lanes = kLanes<int32_t>;
-  constexpr bool kHoldsWeights = Sets == 1 && kTaps <= 3;
-  const Stencil<int32_t> job = given;  // A copy, which the stores cannot be thought to change.
-  const int32_t* const w = job.w + block * job.w_vector;
-  const Block access(job, block);
-  const uint8_t* const first_lines[] = {job.x[0], job.x[1], job.x[2], job.x[3]};
-  constexpr int kHeld = kHoldsWeights ? kTaps * 4 : 1;
-  Words held[kHeld];
-  GPUOPS_UNROLL
-  for (int index = 0; index < kHeld; ++index) {
-    held[index] = load(w + index * lanes);
-  }
-
-  Words sums[kOpen][4] = {};  // The newest output first.
-  int64_t input = -job.before;
-  // An output is written a turn late, by when its sums no longer hold up the processor's queue.
-  for (int64_t done = -kOpen;; ++done) {
-    if (done % 8 == 0) {
-      job.lookahead->advance();
-    }
-    Words words[4];
-    const auto read = [&](int64_t set) {
-      access.read(Sets == 1 ? first_lines : job.x + set * kStencilLines, input, words);
-    };
-    read(0);
-    if (done >= 0) [[likely]] {
-      access.write(job.y + done * job.y_step, sums[kOpen - 1]);
-      if (done + 1 == job.outputs) {
-        return;
-      }
-    }
-    const int32_t* const bias = opaque(job.bias + block * Block::kChannels);
-    GPUOPS_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      GPUOPS_UNROLL
-      for (int age = kOpen - 1; age >= 0; --age) {
-        sums[age][part] = age > 0 ? sums[age - 1][part] : load(bias + part * lanes);
-      }
-    }
-    GPUOPS_UNROLL
-    for (int phase = 0; phase < kStride; ++phase, ++input) {
-      for (int64_t set = 0; set < (Sets ? Sets : job.lines); ++set) {
-        if (phase > 0 || set > 0) {
-          read(set);
-        }
-        const int32_t* const own = opaque(w + set * kTaps * 4 * lanes);
-        GPUOPS_UNROLL
-        for (int tap = phase; tap < kTaps; tap += kStride) {
-          GPUOPS_UNROLL
-          for (int part = 0; part < 4; ++part) {
-            const int index = tap * 4 + part;
-            Words& sum = sums[tap / kStride][part];
-            sum = Quads::multiply_add(words[part],
-                                      kHoldsWeights ? held[index] : load(own + index * lanes), sum);
-          }
-        }
-      }
-    }
-  }
-}
-
-template <int Shape>
-void slide(const Stencil<int32_t>& job) {
-  for (int64_t block = 0; block * Block::kChannels < job.channels; ++block) {
-    (job.lines == 1 ? slide_block<Shape, 1> : slide_block<Shape, 0>)(job, block);
-  }
-}
 #endif
 
 bool multiply_scales(float x, const float* w, float y, int64_t count, float* multipliers) {
@@ -342,8 +144,7 @@ void add_quantized(Kernels& kernels) {
   quantized.multiply_diagonal = multiply<Pairs<DiagonalBytes>>;
 #ifdef GPUOPS_DOT_PRODUCTS
   quantized.multiply_quads = multiply<Quads>;
-  for_each_constant<kStencilShapeCount>(
-      [&](auto shape) { quantized.slide[shape()] = slide<shape()>; });
+  add_quantized_stencil(kernels);
   quantized.quads_are_unsigned = !XSIMD_WITH_NEON64;
 #endif
   quantized.multiply_scales = multiply_scales;

@@ -196,6 +196,7 @@ void add_elementwise(Kernels& kernels);
 void add_gemm(Kernels& kernels);
 void add_pool(Kernels& kernels);
 void add_quantized(Kernels& kernels);
+void add_quantized_stencil(Kernels& kernels);
 void add_rnn(Kernels& kernels);
 void add_stencil(Kernels& kernels);
 void add_winograd(Kernels& kernels);

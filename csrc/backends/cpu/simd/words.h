@@ -1,0 +1,63 @@
+// What the 8-bit kernels share: how sums of 32 bits are made, and how they become bytes.
+#pragma once
+
+#include "backends/cpu/simd/vector.h"
+
+namespace gpuops::cpu::GPUOPS_ISA {
+
+using Words = Vector<int32_t>;
+
+// Up to four vectors of words as bytes, after adding `shift` and saturating to uint8, and then
+// XORed with `flip`. The narrowing instructions do the saturating. They work within 128 bits, which
+// puts `Interleaved` words in order.
+template <bool Interleaved = false, int Vectors>
+GPUOPS_INLINE Vector<uint8_t> narrow(const Words (&words)[Vectors], const Requantization& how) {
+  const auto at = [&](int index) { return words[index < Vectors ? index : 0]; };
+  const Vector<int16_t> shift(how.shift);
+#if XSIMD_WITH_AVX512BW
+  const auto halves = [&](int index) {
+    return _mm512_adds_epi16(_mm512_packs_epi32(at(index), at(index + 1)), shift);
+  };
+  Vector<uint8_t> bytes = _mm512_packus_epi16(halves(0), halves(Vectors > 2 ? 2 : 0));
+  if (!Interleaved) {
+    bytes = _mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes);
+  }
+#elif XSIMD_WITH_NEON64
+  const auto narrowed = [&](int index) {
+    return vqmovun_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(at(index)), at(index + 1)), shift));
+  };
+  const Vector<uint8_t> bytes = vcombine_u8(narrowed(0), narrowed(2));
+#elif XSIMD_WITH_AVX2
+  const auto halves = [&](int index) {
+    return _mm256_adds_epi16(_mm256_packs_epi32(at(index), at(index + 1)), shift);
+  };
+  const Vector<uint8_t> bytes = _mm256_permutevar8x32_epi32(
+      _mm256_packus_epi16(halves(0), halves(2)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#else
+  const auto halves = [&](int index) {
+    return _mm_adds_epi16(_mm_packs_epi32(at(index), at(index + 1)), shift);
+  };
+  const Vector<uint8_t> bytes = _mm_packus_epi16(halves(0), halves(2));
+#endif
+  return bytes ^ Vector<uint8_t>(how.flip);
+}
+
+template <bool MayOverflow>
+GPUOPS_INLINE Words scale_and_round(Words sum, const float* multipliers) {
+  const Vector<float> real = xsimd::batch_cast<float>(sum) * load(multipliers);
+  // Whatever int32 cannot hold would become its lowest value, which is right only on one side.
+  return xsimd::nearbyint_as_int(MayOverflow ? xsimd::min(real, Vector<float>(256)) : real);
+}
+
+#ifdef GPUOPS_DOT_PRODUCTS
+GPUOPS_INLINE Words add_dot_products(Words a, Words b, Words sum) {
+#if XSIMD_WITH_NEON64
+  return vdotq_s32(sum, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
+#else
+  return _mm512_dpbusd_epi32(sum, a, b);
+#endif
+}
+#endif
+
+}  // namespace gpuops::cpu::GPUOPS_ISA
