@@ -279,7 +279,7 @@ DONATIONS = {
 
 @pytest.mark.parametrize("name", DONATIONS)
 @pytest.mark.parametrize("size", [3, 300])
-def test_donation_changes_no_result(setup, rng, name, size):
+def test_donation_changes_no_result(rng, name, size):
     function = DONATIONS[name]
     base = rng.standard_normal((2 * size, size)).astype(np.float32)
     views = [
@@ -288,7 +288,7 @@ def test_donation_changes_no_result(setup, rng, name, size):
         lambda m: (m[:size], m[1 : size + 1]),
         lambda m: (m[::2], m[::-2]),
         lambda m: (m[:size].T, m[size:].astype(">f4")),
-        lambda m: (go.asarray(m[:size], device=setup.device), go.constant(m[size:], setup.device)),
+        lambda m: (go.asarray(m[:size]), go.constant(m[size:])),
     ]
     for view in views:
         expected = go.compile(function)(*view(base.copy()))
@@ -308,3 +308,8 @@ def test_donate_must_name_arguments():
         go.compile(go.relu, donate="x")
     with pytest.raises(ValueError, match="donate names argument 1"):
         go.compile(go.relu, donate=1)(np.ones(2))
+
+
+def test_any_device_takes_a_donation(setup):
+    step, x = go.compile(lambda x: x * 2, donate=0), setup.place(X.copy())
+    assert_same(step(step(x)), X * 4)
