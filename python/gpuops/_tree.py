@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 Structure: TypeAlias = tuple[type, tuple[Any, ...] | None, tuple[Any, ...]] | None
 
 _MOST_LEVELS = 100
+_SEQUENCES = (tuple, list)  # Every compiled call tests for these, and a union is built each time.
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -21,7 +22,7 @@ def _flatten(tree: Any, leaves: list[Any], levels: int) -> Structure:
             f"tuples, lists and dicts may be nested at most {_MOST_LEVELS} deep, and must not "
             "contain themselves"
         )
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, _SEQUENCES):
         kind = type(tree) if hasattr(tree, "_make") else tuple if isinstance(tree, tuple) else list
         return kind, None, tuple([_flatten(child, leaves, levels - 1) for child in tree])
     if isinstance(tree, dict):
