@@ -138,7 +138,11 @@ for name in ("sum", "mean", "max", "min", "argmax"):
 define(lambda x, shape: array(x).reshape(each(shape)), "reshape")
 define(lambda x, axes: array(x).transpose(axes if axes is None else each(axes)), "transpose")
 define(lambda x, shape: np.broadcast_to(array(x), each(shape)), "broadcast_to")
-define(lambda x, indices, axis: np.take(array(x), integers(indices), axis), "take")
+
+
+@define
+def take(x, indices, axis):
+    return np.take(array(x), integers(indices), axis if axis is None else operator.index(axis))
 
 
 @define
