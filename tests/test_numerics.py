@@ -232,3 +232,9 @@ def test_normalization_survives_an_unlike_first_sample(setup, rng):
     y = go.batch_norm(setup.place(x), None, None, None, None, training=True, eps=0)[0]
     wide = x.astype(float)
     assert_close(y, (wide - wide.mean((0, 2), keepdims=True)) / wide.std((0, 2), keepdims=True))
+
+
+def test_an_infinity_stays_out_of_cells_that_no_tap_reaches():
+    x, w = np.float32([[[1, np.inf, 2]]]), np.ones((1, 1, 2), np.float32)
+    y = go.conv_transpose(x, w, np.float32([5]), stride=3, algorithm="pixel_blocks")
+    assert y.ravel().tolist() == [6, 6, 5, np.inf, np.inf, 5, 7, 7]

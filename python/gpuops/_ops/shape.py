@@ -88,16 +88,28 @@ def pad(
             f"pad: pad_width must be an integer, a pair, or a pair for each of the {len(shape)} "
             f"axes of x, got {pad_width}"
         ) from None
-    if mode == "constant":
-        return _native.pad(x, pairs[:, 0].tolist(), pairs[:, 1].tolist(), constant_values)
-    if mode not in ("edge", "reflect", "symmetric", "wrap"):
+    if not isinstance(mode, str) or mode not in (
+        "constant",
+        "edge",
+        "reflect",
+        "symmetric",
+        "wrap",
+    ):
         raise ValueError(
             f"pad: mode must be 'constant', 'edge', 'reflect', 'symmetric' or 'wrap', got {mode!r}"
         )
+    if mode == "constant":
+        return _native.pad(x, pairs[:, 0].tolist(), pairs[:, 1].tolist(), constant_values)
     if pairs.dtype.kind not in "iu" or (pairs < 0).any():
         raise ValueError(f"pad: pad_width must hold integers from 0 up, got {pad_width}")
     result = _native.reshape(x, shape)
     for axis, (size, pair) in enumerate(zip(shape, pairs, strict=True)):
         if pair.any():
-            result = _native.take(result, np.pad(np.arange(size), pair, mode), axis)
+            try:
+                indices = np.pad(np.arange(size), pair, mode)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"pad: axis {axis} of x of shape {shape} cannot take this pad_width: {error}"
+                ) from None
+            result = _native.take(result, indices, axis)
     return result

@@ -134,7 +134,13 @@ bool BlockedDataGradient<T>::run(const T* dy, const Weights<T>& weights, const T
   direct_.run<T>(kernels_.of<T>().multiply, plain_source(kernels_, dy, block_channels_.sources()),
                  pack(weights).template data<T>(),
                  {.c = blocked.data(), .bias = block_bias.data()});
-  return unblock(blocked.data(), dx);
+  if (unblock(blocked.data(), dx)) {
+    return true;
+  }
+  // The direct kernels take over, and leave alone the cells that no tap reaches.
+  copy_matrix<T>(kernels_, {block_bias.data(), 0}, {dx, channels_},
+                 forward_.all(&Axis::inputs).product(), channels_);
+  return false;
 }
 
 template class BlockedDataGradient<float>;

@@ -81,14 +81,25 @@ Vector<T> power(Vector<T> a, Vector<T> b) {
   return xsimd::select(is_small | is_root, exact, xsimd::select(a == V(1), a, result));
 }
 
+// Before AVX-512, xsimd multiplies 64-bit integers one by one, and only unsigned ones may wrap.
+template <class T>
+GPUOPS_INLINE Vector<T> product(Vector<T> a, Vector<T> b) {
+  if constexpr (std::is_same_v<T, int64_t>) {
+    return xsimd::bitwise_cast<T>(xsimd::bitwise_cast<uint64_t>(a) *
+                                  xsimd::bitwise_cast<uint64_t>(b));
+  } else {
+    return a * b;
+  }
+}
+
 // A negative exponent gives the whole part, as in PyTorch.
 Integers power(Integers base, Integers exponent) {
   const auto vanishes = (exponent < Integers(0)) & (xsimd::abs(base) != Integers(1));
   Integers result(1);
   Bits left = xsimd::bitwise_cast<uint64_t>(xsimd::abs(exponent));
-  for (; xsimd::any(left != Bits(0)); left >>= 1, base *= base) {
+  for (; xsimd::any(left != Bits(0)); left >>= 1, base = product(base, base)) {
     const Integers bit = xsimd::bitwise_cast<int64_t>(left & Bits(1));
-    result = xsimd::select(bit == Integers(1), result * base, result);
+    result = xsimd::select(bit == Integers(1), product(result, base), result);
   }
   return xsimd::select(vanishes, Integers(0), result);
 }
@@ -133,7 +144,7 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
   if constexpr (F == Erf) { return error_function(a); }
   if constexpr (F == Add) { return a + b; }
   if constexpr (F == Subtract) { return a - b; }
-  if constexpr (F == Multiply) { return a * b; }
+  if constexpr (F == Multiply) { return product(a, b); }
   if constexpr (F == Divide) { return a / b; }
   if constexpr (F == Power) { return power(a, b); }
   if constexpr (F == Maximum) { return maximum(a, b); }
@@ -183,7 +194,10 @@ GPUOPS_INLINE void run_link(const Link& link, const Starts& start, Access access
     GPUOPS_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
       const auto read = [&](int index) {
-        return index == Carried ? carry[vector] : access.load(sources[index] + vector * kLanes<T>);
+        // The carried argument has no memory, so an unused one must not be read from there.
+        return index == Carried || index >= arity(F)
+                   ? carry[vector]
+                   : access.load(sources[index] + vector * kLanes<T>);
       };
       carry[vector] = evaluate<F>(read(0), read(1), read(2));
     }
@@ -260,7 +274,9 @@ struct Folder {
   static GPUOPS_INLINE V combine(V a, V b) { return R == Reduction::Sum ? a + b : maximum(a, b); }
 
   static GPUOPS_INLINE T across_lanes(V value) {
-    if constexpr (R == Reduction::Sum) {
+    if constexpr (R == Reduction::Sum && std::is_integral_v<T>) {
+      return static_cast<T>(xsimd::reduce_add(xsimd::bitwise_cast<uint64_t>(value)));
+    } else if constexpr (R == Reduction::Sum) {
       return xsimd::reduce_add(value);
     }
     return xsimd::any(value != value) ? std::numeric_limits<T>::quiet_NaN()
