@@ -100,6 +100,30 @@ def test_ctrl_c_ends_a_compiled_step_that_would_take_hours(prepare):
     assert output_of(code) == "[300.]"
 
 
+def test_an_update_in_place_is_never_left_half_done():
+    def update(first, second):
+        first = first + 1
+        slow = go.sum(go.tanh(go.broadcast_to(first, (2**15, 2**14))))
+        return first, second + (slow > 0)
+
+    def handler(number, frame):
+        if first[0] != 0:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    first, second = np.zeros(1, np.float32), np.zeros(1, np.float32)
+    before = signal.signal(signal.SIGALRM, handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            go.compile(update, donate=(0, 1))(first, second)
+            signal.pause()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert first == second == 1
+
+
 def test_a_child_that_another_thread_forked_can_be_interrupted():
     code = """
         import os, signal, threading

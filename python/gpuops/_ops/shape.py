@@ -88,16 +88,9 @@ def pad(
             f"pad: pad_width must be an integer, a pair, or a pair for each of the {len(shape)} "
             f"axes of x, got {pad_width}"
         ) from None
-    if not isinstance(mode, str) or mode not in (
-        "constant",
-        "edge",
-        "reflect",
-        "symmetric",
-        "wrap",
-    ):
-        raise ValueError(
-            f"pad: mode must be 'constant', 'edge', 'reflect', 'symmetric' or 'wrap', got {mode!r}"
-        )
+    modes = "constant", "edge", "reflect", "symmetric", "wrap"
+    if not isinstance(mode, str) or mode not in modes:
+        raise ValueError(f"pad: mode must be one of {modes}, got {mode!r}")
     if mode == "constant":
         return _native.pad(x, pairs[:, 0].tolist(), pairs[:, 1].tolist(), constant_values)
     if pairs.dtype.kind not in "iu" or (pairs < 0).any():

@@ -8,6 +8,7 @@ void add_all(Kernels& kernels) {
   add_copy(kernels);
   add_ctc(kernels);
   add_elementwise(kernels);
+  add_fold(kernels);
   add_gemm(kernels);
   add_pool(kernels);
   add_quantized(kernels);

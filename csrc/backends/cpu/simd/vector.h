@@ -193,6 +193,7 @@ GPUOPS_INLINE Scalar opaque(Scalar value) {
 void add_copy(Kernels& kernels);
 void add_ctc(Kernels& kernels);
 void add_elementwise(Kernels& kernels);
+void add_fold(Kernels& kernels);
 void add_gemm(Kernels& kernels);
 void add_pool(Kernels& kernels);
 void add_quantized(Kernels& kernels);
