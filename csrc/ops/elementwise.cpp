@@ -86,7 +86,6 @@ Array binary_derivative(Function function, bool primary, const Array& a, const A
     case Function::Add:
     case Function::Subtract:
       return dy;
-
     case Function::Multiply:
       return dy * other;
     case Function::Divide:

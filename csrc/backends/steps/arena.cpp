@@ -52,40 +52,34 @@ struct Space {
 
 }  // namespace
 
+// Results and donors of one type pair up in order, so a step's state ends where it started.
 void StepPlan::use_donations(std::span<const InputLayout> inputs, size_t first_step) {
   std::vector<int> donors;
   for (int index = 0; index < std::ssize(inputs); ++index) {
-    if (inputs[index].is_donated && std::ranges::count(results, index, &Operand::storage) == 0) {
+    if (inputs[index].is_donated) {
       donors.push_back(index);
     }
   }
-  const auto give = [&](const Operand& result, const auto& is_free) {
-    Storage& storage = storages[result.storage];
-    const auto fits = [&](int donor) {
-      return is_free(storage, donor) && inputs[donor].type() == result.type() &&
-             inputs[donor].is_dense(result.order());
-    };
-    if (storage.kind == Storage::Kind::Result && storage.donor < 0 &&
-        storage.first_step >= first_step && storage.bytes == result.bytes() &&
-        storage.format.empty()) {
-      if (const auto found = std::ranges::find_if(donors, fits); found != donors.end()) {
-        storage.donor = *found;
-        first_overwrite = std::min(first_overwrite, storage.first_step);
-        donors.erase(found);
-      }
+  for (const Operand& result : results) {
+    const auto found = std::ranges::find_if(
+        donors, [&](int donor) { return inputs[donor].type() == result.type(); });
+    if (found == donors.end()) {
+      continue;
     }
-  };
-  // An update in place comes first, since that memory is being read anyway.
-  for (const Operand& result : results) {
-    give(result, [&](const Storage& storage, int donor) {
-      return storages[donor].last_step == storage.first_step &&
-             std::ranges::count(storage.may_replace, donor);
-    });
-  }
-  for (const Operand& result : results) {
-    give(result, [&](const Storage& storage, int donor) {
-      return storages[donor].last_step < storage.first_step;
-    });
+    const int donor = *found;
+    donors.erase(found);
+    Storage& storage = storages[result.storage];
+    const size_t last_read = storages[donor].last_step;
+    const bool is_free =
+        std::ranges::count(results, donor, &Operand::storage) == 0 &&
+        (last_read < storage.first_step ||
+         (last_read == storage.first_step && std::ranges::count(storage.may_replace, donor)));
+    const bool fits = storage.kind == Storage::Kind::Result && storage.bytes == result.bytes() &&
+                      storage.format.empty() && inputs[donor].is_dense(result.order());
+    if (is_free && fits && storage.first_step >= first_step) {
+      storage.donor = donor;
+      first_overwrite = std::min(first_overwrite, storage.first_step);
+    }
   }
 }
 

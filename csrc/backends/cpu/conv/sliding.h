@@ -1,4 +1,4 @@
-// Depthwise convolution, and convolution in groups narrower than a vector, in all three directions.
+// Depthwise convolution, and convolution in small groups, in all three directions.
 //
 // These do so little with each input that staging it would cost as much as the arithmetic. So they
 // go line by line over the image where it lies, and the kernel leaves out the padding itself.
