@@ -49,6 +49,8 @@ def main() -> None:
         optimizer.step()
         if rank == 0 and step % 50 == 0:
             print(f"step {step}: loss {loss.item():.3f}")
+    # If the model were the last to hold the process group, PyTorch could deadlock in freeing it.
+    del model
     distributed.destroy_process_group()
 
 

@@ -240,6 +240,7 @@ def work(rank):
     model = torch.nn.parallel.DistributedDataParallel(gpuops.torch.accelerate(Recogniser()))
     model(*(part.chunk(2)[rank] for part in recordings(4, 1))).backward()
     torch.save([p.grad for p in model.parameters()], f"{rank}.pt")
+    del model  # See the example.
     torch.distributed.destroy_process_group()
 
 if __name__ == "__main__":
