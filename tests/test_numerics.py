@@ -238,3 +238,11 @@ def test_an_infinity_stays_out_of_cells_that_no_tap_reaches():
     x, w = np.float32([[[1, np.inf, 2]]]), np.ones((1, 1, 2), np.float32)
     y = go.conv_transpose(x, w, np.float32([5]), stride=3, algorithm="pixel_blocks")
     assert y.ravel().tolist() == [6, 6, 5, np.inf, np.inf, 5, 7, 7]
+
+
+def test_max_pool_tells_apart_more_cells_than_a_float32_can_count():
+    x = np.zeros((1, 1, 2**24 + 2), np.float32)
+    x[..., -1] = 1
+    gradient = go.grad(lambda x: go.sum(go.max_pool(x, x.shape[2])))
+    for function in (gradient, go.compile(gradient)):
+        assert np.flatnonzero(function(x)).tolist() == [2**24 + 1]

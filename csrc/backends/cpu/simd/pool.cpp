@@ -4,6 +4,15 @@
 namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
+// A tap's number travels in a float's bits, since as a float32 it would be exact only up to 2^24.
+template <class T>
+using Taps = Vector<xsimd::as_integer_t<T>>;
+
+template <class T>
+GPUOPS_INLINE Taps<T> tap_number(int64_t tap) {
+  return Taps<T>(static_cast<xsimd::as_integer_t<T>>(tap));
+}
+
 template <class T>
 struct Winner {
   Vector<T> value;
@@ -18,7 +27,7 @@ GPUOPS_INLINE Winner<T> find_winner(const PoolRun<T>& run, const T* x, Access ac
     const Vector<T> seen = access.load(x + run.taps[tap]);
     const auto stays = (seen <= best.value) | (best.value != best.value);
     best = {xsimd::select(stays, best.value, seen),
-            xsimd::select(stays, best.tap, Vector<T>(static_cast<T>(tap)))};
+            xsimd::select(stays, best.tap, xsimd::bitwise_cast<T>(tap_number<T>(tap)))};
   }
   return best;
 }
@@ -49,7 +58,8 @@ void max_pool_grad(const PoolRun<T>& job) {
       const Vector<T> dy = access.load(run.y + output);
       for (int64_t tap = 0; tap < run.tap_count; ++tap) {
         T* dx = run.dx + input + run.taps[tap];
-        const auto wins = choice == Vector<T>(static_cast<T>(tap));
+        const auto wins = xsimd::batch_bool_cast<T>(
+            xsimd::bitwise_cast<xsimd::as_integer_t<T>>(choice) == tap_number<T>(tap));
         access.store(dx, access.load(dx) + xsimd::select(wins, dy, Vector<T>(0)));
       }
     });
