@@ -26,22 +26,32 @@ struct PoolKernel {
     parallel_ranges(lines / lines_per_task, work, [&](Range range) {
       std::vector<int64_t> taps;
       for (int64_t task = range.begin; task < range.end; ++task) {
-        // dx is cleared just ahead of the windows, so that it is still in cache for them.
-        const int64_t row_size = x.strides[2];
-        T* const image = dx ? frame.at<T>(dx) + task * x.strides[0] : nullptr;
-        int64_t cleared = 0;
-        for (int64_t line = 0; line < lines_per_task; ++line) {
-          const int64_t row = line / std::max<int64_t>(lines_per_task / y.shape[2], 1);
-          const int64_t reach = row * window.stride[0] + window.kernel[0] - window.before[0];
-          const int64_t end = line + 1 < lines_per_task ? std::min(reach, x.shape[2]) : x.shape[2];
-          if (image && end > cleared) {
-            std::memset(image + cleared * row_size, 0, (end - cleared) * row_size * sizeof(T));
-            cleared = end;
-          }
-          run_line(frame, task * lines_per_task + line, taps);
+        if (dx) {
+          run_image_gradient(frame, task, lines_per_task, taps);
+        } else {
+          run_line(frame, task, taps);
         }
       }
     });
+  }
+
+  // dx is cleared just ahead of the windows, so that it is still in cache for them.
+  void run_image_gradient(const Frame& frame, int64_t image, int64_t lines,
+                          std::vector<int64_t>& taps) const {
+    const int64_t row_size = x.strides[2];
+    const int64_t lines_per_row = std::max<int64_t>(lines / y.shape[2], 1);
+    T* const rows = frame.at<T>(dx) + image * x.strides[0];
+    int64_t cleared = 0;
+    for (int64_t line = 0; line < lines; ++line) {
+      const int64_t reach =
+          line / lines_per_row * window.stride[0] + window.kernel[0] - window.before[0];
+      const int64_t end = line + 1 < lines ? std::min(reach, x.shape[2]) : x.shape[2];
+      if (end > cleared) {
+        std::memset(rows + cleared * row_size, 0, (end - cleared) * row_size * sizeof(T));
+        cleared = end;
+      }
+      run_line(frame, image * lines + line, taps);
+    }
   }
 
   // A line is all outputs along the last axis. It is cut where padding changes the set of taps.

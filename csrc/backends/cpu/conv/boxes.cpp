@@ -56,8 +56,7 @@ Range Boxes::source_span(const Box& box) const {
   for (int index = 0; index < Sweep::kAxes; ++index) {
     const Sweep::Axis& axis = sweep_.axes[index];
     const auto offset = [&](int64_t cell) {
-      return std::clamp<int64_t>(box.start[index] * axis.stride - axis.before + cell, 0,
-                                 axis.inputs - 1) *
+      return std::clamp<int64_t>(axis.input(box.start[index], 0) + cell, 0, axis.inputs - 1) *
              source_strides_[index];
     };
     span.begin += offset(0);
@@ -80,7 +79,7 @@ const T* Boxes::read(const Box& box, const Source<T>& source, Range channels, T*
   Dims window;
   for (int index = 0; index < Sweep::kAxes; ++index) {
     const Sweep::Axis& axis = sweep_.axes[index];
-    origin.push_back(box.start[index] * axis.stride - axis.before);
+    origin.push_back(axis.input(box.start[index], 0));
     window.push_back(axis.window(box.shape[index]));
   }
   if (pitch_ == 0) {

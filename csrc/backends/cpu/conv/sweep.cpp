@@ -42,7 +42,7 @@ std::vector<AxisPart> unpadded_runs(const Sweep::Axis& whole) {
   constexpr size_t kMostRuns = 3;
   std::vector<AxisPart> runs;
   for (int64_t output = 0; output < whole.outputs; output += runs.back().axis.outputs) {
-    const int64_t start = output * whole.stride - whole.before;
+    const int64_t start = whole.input(output, 0);
     const int64_t first = ceil_div(std::max<int64_t>(-start, 0), whole.dilation);
     const int64_t end = std::min(ceil_div(whole.inputs - start, whole.dilation), whole.taps);
     if (end <= first || runs.size() == kMostRuns) {

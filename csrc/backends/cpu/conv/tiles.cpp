@@ -40,7 +40,7 @@ Tiles::Tiles(WinogradVariant variant, const Sweep& sweep)
     for (int64_t tap = 0; tap < outer_taps.back(); ++tap) {
       for (int64_t tile = 0; tile < grid_[index]; ++tile) {
         const int64_t output = tile / step * step * outputs + tile % step;
-        sources_[index].push_back(clip(output * axis.stride + tap * axis.dilation - axis.before,
+        sources_[index].push_back(clip(axis.input(output, tap),
                                        is_tiled ? variant.sizes().points() : 1, axis.inputs,
                                        source_strides[index]));
         if (tap == 0) {
