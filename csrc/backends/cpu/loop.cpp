@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kTileSize = 1024;
 constexpr int64_t kChainedTileSize = 4096;
+constexpr int64_t kPhraseTileSize = 16384;
 constexpr int64_t kBytesAhead = 8192;
 // Fetching a whole block at once would fill the queue of cache misses, and stall.
 constexpr int kLinksPerFetch = 3;
@@ -24,6 +25,17 @@ int first_reduced_array(const TileProgram& program, size_t input_count) {
     }
   }
   return -1;
+}
+
+// Apart from phrases.
+bool is_one_chain(const TileProgram& program) {
+  size_t covered = 0;
+  size_t longest = 0;
+  for (const TileProgram::Instruction& instruction : program.instructions) {
+    covered += instruction.phrase >= 0;
+    longest = std::max(longest, instruction.chain_length);
+  }
+  return !program.instructions.empty() && covered + longest == program.instructions.size();
 }
 
 // Walk 0 of the result is no array and only sets the order, so array i has walk i + 1.
@@ -47,18 +59,23 @@ Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arr
       return tiling;
     }
   }
-  // A chain keeps only a block of most values, which leaves the cache room for longer tiles.
-  if (!program.instructions.empty() &&
-      program.instructions[0].chain_length == program.instructions.size()) {
-    Tiling tiling = tile(kChainedTileSize);
+  // A chain keeps only a block of most values and a phrase none, which leaves the cache room for
+  // longer tiles.
+  for (const int64_t size : {kPhraseTileSize, kChainedTileSize}) {
+    const bool is_lone_phrase =
+        program.instructions.size() == 1 && program.instructions[0].phrase >= 0;
+    if (size == kPhraseTileSize ? !is_lone_phrase : !is_one_chain(program)) {
+      continue;
+    }
+    Tiling tiling = tile(size);
     size_t buffers = 0;
     for (size_t array = 0; array < arrays.size(); ++array) {
       const bool is_input = array + program.outputs.size() < arrays.size();
-      const bool is_repeated =
-          is_input && tiling.walk(array + 1).row == 0 && program.is_chained[array];
+      const bool is_repeated = tiling.walk(array + 1).row == 0 &&
+                               (is_input ? program.is_chained[array] : is_lone_phrase);
       buffers += !tiling.is_dense(array + 1) && !is_repeated;
     }
-    if (buffers <= 2) {
+    if (buffers <= (size == kPhraseTileSize ? 0 : 2)) {
       return tiling;
     }
   }
@@ -145,7 +162,11 @@ class Loop::Worker {
     }
     for (std::span rest(loop_.program_.instructions); !rest.empty();) {
       const size_t length = std::max<size_t>(rest[0].chain_length, 1);
-      execute(rest.first(length), count, tile.columns, lookahead);
+      if (rest[0].phrase >= 0) {
+        run_phrase(rest[0], tile);
+      } else {
+        execute(rest.first(length), count, tile.columns, lookahead);
+      }
       rest = rest.subspan(length);
     }
     for (size_t index = 0; index < loop_.program_.outputs.size(); ++index) {
@@ -165,7 +186,7 @@ class Loop::Worker {
       link.function = run[step].function;
       link.carried = run[step].carried;
       link.fetches = step % kLinksPerFetch == 0;
-      link.result = run[step].is_stored ? array_of(run[step].result) : Link::Array{};
+      link.result = run[step].is_stored ? array_of(run[step].result) : TileArray{};
       for (size_t index = 0; index < run[step].arguments.size(); ++index) {
         link.arguments[index] = array_of(run[step].arguments[index]);
       }
@@ -188,16 +209,42 @@ class Loop::Worker {
     }
   }
 
-  Link::Array array_of(int slot) const { return {slots_[slot].data, loop_.homes_[slot].reach}; }
+  void run_phrase(const TileProgram::Instruction& instruction, const Tiling::Tile& tile) const {
+    const DType lane = loop_.program_.slots[instruction.result];
+    PhraseArrays arrays;
+    std::ranges::transform(instruction.arguments, arrays.arguments,
+                           [&](int slot) { return array_of(slot); });
+    for (int index = 0; index < 2; ++index) {
+      const int slot = instruction.result + index * instruction.gives_sums;
+      arrays.results[index] = array_of(slot);
+      if (instruction.gives_sums) {
+        const auto [rows, columns] = held_of(slot, tile);
+        std::memset(slots_[slot].data, 0, rows * columns * size_of(lane));
+      }
+    }
+    loop_.kernels_.phrase[lane_index(lane)][instruction.phrase](arrays, tile.rows * tile.columns,
+                                                                tile.columns);
+  }
+
+  TileArray array_of(int slot) const { return {slots_[slot].data, loop_.homes_[slot].reach}; }
+
+  // The rows and columns that stand for a tile in a slot's buffer.
+  std::pair<int64_t, int64_t> held_of(size_t slot, const Tiling::Tile& tile) const {
+    switch (loop_.homes_[slot].reach) {
+      case Reach::Block:
+        return {1, std::min(kChainBlock, tile.rows * tile.columns)};
+      case Reach::Row:
+        return {std::min(rows_for_chain(tile.columns), tile.rows), tile.columns};
+      default:
+        return {tile.rows, tile.columns};
+    }
+  }
 
   void gather(size_t array, const Tiling::Tile& tile) {
     Slot& slot = slots_[array];
-    const Reach reach = loop_.homes_[array].reach;
-    const bool is_uniform = reach == Reach::Block;
-    const int64_t rows =
-        reach == Reach::Row ? std::min(rows_for_chain(tile.columns), tile.rows) : tile.rows;
-    const Slot wanted{slot.data, address(array, tile), is_uniform ? 1 : rows,
-                      is_uniform ? std::min(kChainBlock, tile.rows * tile.columns) : tile.columns};
+    const bool is_uniform = loop_.homes_[array].reach == Reach::Block;
+    const auto [rows, columns] = held_of(array, tile);
+    const Slot wanted{slot.data, address(array, tile), rows, columns};
     if (wanted.source != slot.source || wanted.rows > slot.rows ||
         (is_uniform ? wanted.columns > slot.columns : wanted.columns != slot.columns)) {
       slot = wanted;
@@ -219,7 +266,8 @@ class Loop::Worker {
     const size_t array = loop_.input_count_ + index;
     const DType dtype = loop_.arrays_[array].dtype;
     std::byte* totals = scratch_.data() + loop_.totals_[index];
-    const Fold job{slots_[output.slot].data, tile.rows, tile.columns, walk(array).row == 0,
+    const auto [held_rows, held_columns] = held_of(output.slot, tile);
+    const Fold job{slots_[output.slot].data, held_rows, held_columns, walk(array).row == 0,
                    walk(array).column == 0,  totals};
     const int64_t rows = job.over_rows ? 1 : tile.rows;
     const int64_t columns = job.over_columns ? 1 : tile.columns;
@@ -262,11 +310,11 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
       streams_.push_back(array);
     }
   }
-  const int64_t blocks =
-      ceil_div(tiling_.tile_rows() * tiling_.tile_columns(), 16 * kernels.lanes<float>());
+  const int64_t blocks = ceil_div(tiling_.tile_rows() * tiling_.tile_columns(),
+                                  4 * kernels.panel_vectors * kernels.lanes<float>());
   for (std::span rest(program_.instructions); !rest.empty();) {
     const auto length = std::max<int64_t>(rest[0].chain_length, 1);
-    fetches_ += length > 1 ? blocks * ceil_div(length, kLinksPerFetch) : 1;
+    fetches_ += length > 1 ? blocks * ceil_div(length, kLinksPerFetch) : rest[0].phrase < 0;
     rest = rest.subspan(length);
   }
   for (int axis = 0; axis < tiling_.grid().size(); ++axis) {
@@ -274,7 +322,8 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
     (is_reduced ? reduced_tiles_ : kept_tiles_) *= tiling_.grid()[axis];
   }
   constexpr int64_t kEnoughTasks = 64;
-  const int64_t fewest = tiling_.tile_rows() * tiling_.tile_columns() > 2 * kTileSize ? 4 : 32;
+  const int64_t tile = tiling_.tile_rows() * tiling_.tile_columns();
+  const int64_t fewest = tile > 8 * kTileSize ? 1 : tile > 2 * kTileSize ? 4 : 32;
   chunks_ = ceil_div(reduced_tiles_,
                      std::clamp<int64_t>(reduced_tiles_ * kept_tiles_ / kEnoughTasks, fewest, 256));
 }
@@ -293,6 +342,12 @@ int64_t Loop::add_buffer(Reach reach) {
   return std::exchange(buffer_bytes_, buffer_bytes_ + round_up(elements * widest, 64) + 192);
 }
 
+Reach Loop::least_reach(size_t array) const {
+  const Tiling::Walk& walk = tiling_.walk(array + 1);
+  const bool is_uniform = walk.column == 0 && (walk.row == 0 || tiling_.tile_rows() == 1);
+  return is_uniform ? Reach::Block : walk.row == 0 ? Reach::Row : Reach::Tile;
+}
+
 void Loop::assign_homes() {
   homes_.resize(program_.slots.size());
   last_use_.resize(homes_.size());
@@ -300,7 +355,7 @@ void Loop::assign_homes() {
   for (size_t step = 0; step < program_.instructions.size(); ++step) {
     for (int slot : program_.instructions[step].arguments) {
       last_use_[slot] = step;
-      needs_whole_tile[slot] = needs_whole_tile[slot] || !program_.instructions[step].map;
+      needs_whole_tile[slot] = needs_whole_tile[slot] || program_.instructions[step].convert;
     }
   }
   for (size_t index = 0; index < program_.outputs.size(); ++index) {
@@ -315,11 +370,10 @@ void Loop::assign_homes() {
   }
 
   for (size_t slot = 0; slot < input_count_; ++slot) {
-    const Tiling::Walk& walk = tiling_.walk(slot + 1);
-    const bool is_uniform = walk.column == 0 && (walk.row == 0 || tiling_.tile_rows() == 1);
-    const Reach reach = is_uniform && !needs_whole_tile[slot]        ? Reach::Block
-                        : walk.row == 0 && program_.is_chained[slot] ? Reach::Row
-                                                                     : Reach::Tile;
+    const Reach least = least_reach(slot);
+    const Reach reach = least == Reach::Block && !needs_whole_tile[slot]    ? Reach::Block
+                        : least != Reach::Tile && program_.is_chained[slot] ? Reach::Row
+                                                                            : Reach::Tile;
     homes_[slot] = tiling_.is_dense(slot + 1) ? Home{static_cast<int>(slot)}
                                               : Home{-1, add_buffer(reach), reach};
   }
@@ -327,7 +381,12 @@ void Loop::assign_homes() {
   std::vector<int64_t> spares[2];  // Of blocks, and of tiles.
   for (size_t step = 0; step < program_.instructions.size(); ++step) {
     const TileProgram::Instruction& instruction = program_.instructions[step];
-    if (Home& home = homes_[instruction.result]; home.array < 0 && instruction.is_stored) {
+    if (instruction.gives_sums) {
+      const Reach reach = least_reach(reduced_array_);
+      for (const int slot : {instruction.result, instruction.result + 1}) {
+        homes_[slot] = {-1, add_buffer(reach), reach};
+      }
+    } else if (Home& home = homes_[instruction.result]; home.array < 0 && instruction.is_stored) {
       home.reach = program_.is_chained[instruction.result] ? Reach::Block : Reach::Tile;
       std::vector<int64_t>& spare = spares[home.reach == Reach::Tile];
       if (spare.empty()) {

@@ -35,6 +35,8 @@ class Loop {
 
   class Worker;
 
+  // What is enough to hold an array's part of a tile.
+  Reach least_reach(size_t array) const;
   void assign_homes();
   int64_t add_buffer(Reach reach = Reach::Tile);
 

@@ -25,6 +25,7 @@ class Compiler {
       const int slot = value.reduction ? value.first : slot_as(output, body_.types[output].dtype);
       program_.outputs.push_back({slot, value.reduction});
     }
+    form_phrases(body_, program_);
     form_chains();
     find_chained_slots();
   }
@@ -75,8 +76,8 @@ class Compiler {
       const std::span run = rest.first(std::max<size_t>(rest[0].chain_length, 1));
       for (const TileProgram::Instruction& instruction : run) {
         for (int slot : instruction.arguments) {
-          is_chained[slot] =
-              is_chained[slot] && run.size() > 1 && (!made_by[slot] || made_by[slot] == run.data());
+          is_chained[slot] = is_chained[slot] && (run.size() > 1 || instruction.phrase >= 0) &&
+                             (!made_by[slot] || made_by[slot] == run.data());
         }
         made_by[instruction.result] = run.data();
         is_chained[instruction.result] = run.size() > 1;

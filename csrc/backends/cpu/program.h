@@ -1,8 +1,8 @@
 // A fused group of elementwise ops, as a straight-line program over tiles.
 //
 // Each instruction runs a vector loop over a whole tile, which is small enough to stay in the
-// nearest cache, and runs of cheap ones are chained through registers. That costs little next to
-// generated code, and needs no compiler at run time.
+// nearest cache. Runs of cheap ones are chained through registers, and the commonest formulas have
+// loops of their own. So no compiler is needed at run time.
 #pragma once
 
 #include <vector>
@@ -18,7 +18,7 @@ struct TileProgram {
 
   struct Instruction {
     void (*map)(const MapArgument*, void*, int64_t) = nullptr;
-    void (*convert)(const void*, void*, int64_t) = nullptr;  // If there is no `map`.
+    void (*convert)(const void*, void*, int64_t) = nullptr;
     std::vector<int> arguments;
     int result = 0;
     // In a chain, an instruction runs as a Link. The first one says how long the chain is.
@@ -26,6 +26,9 @@ struct TileProgram {
     size_t chain_length = 0;
     int carried = -1;
     bool is_stored = true;
+    // Without `map` or `convert`, this is an index into phrases::All.
+    int phrase = -1;
+    bool gives_sums = false;  // Then it adds to `result` and to the slot after that.
   };
 
   struct Output {
@@ -39,9 +42,13 @@ struct TileProgram {
   std::vector<Instruction> instructions;
   // One for each of the body's. A reduction's slot has the type in which it is computed.
   std::vector<Output> outputs;
-  // By slot: whether one chain is all that uses it, or for an input, whether only chains do.
+  // By slot: whether one chain is all that uses it, or for an input, whether only chains and
+  // phrases do.
   std::vector<bool> is_chained;
   double cost = 0;  // Vector instructions for each vector of elements.
 };
+
+// Puts phrases in the place of the instructions that they stand for.
+void form_phrases(const Graph& body, TileProgram& program);
 
 }  // namespace gpuops::cpu

@@ -1,4 +1,5 @@
 // Runs the elementwise functions over tiles, one at a time or in chains.
+#include "backends/cpu/simd/blocks.h"
 #include "backends/cpu/simd/functions.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
@@ -17,21 +18,11 @@ void map(const MapArgument* arguments, void* result, int64_t count) {
   });
 }
 
-// Where a block starts, by Reach.
-struct Starts {
-  template <class T>
-  GPUOPS_INLINE T* in(Link::Array array) const {
-    return static_cast<T*>(array.data) + by_reach[static_cast<int>(array.reach)];
-  }
-
-  int64_t by_reach[3];
-};
-
 template <Function F, int Carried, int Vectors, class T, class Access>
-GPUOPS_INLINE void run_link(const Link& link, const Starts& start, Access access,
+GPUOPS_INLINE void run_link(const Link& link, const Blocks& blocks, Access access,
                             Vector<T> (&carry)[Vectors]) {
   if constexpr (is_chainable(F) && Carried < arity(F)) {
-    const auto source = [&](int index) { return start.in<T>(link.arguments[index]); };
+    const auto source = [&](int index) { return blocks.in<T>(link.arguments[index]); };
     const T* const sources[3] = {source(0), source(arity(F) > 1 ? 1 : 0), source(arity(F) - 1)};
     GPUOPS_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
@@ -48,15 +39,15 @@ GPUOPS_INLINE void run_link(const Link& link, const Starts& start, Access access
 
 // Takes a few vectors through all links. One jump for each link is spread over all of them.
 template <int Vectors, class T, class Access>
-GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, const Starts& start, Access access,
-                              Lookahead& lookahead) {
+GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, const Blocks& blocks,
+                              Access access, Lookahead& lookahead) {
   Vector<T> carry[Vectors] = {};
   for (const Link* link = links; link != links + length; ++link) {
     if (link->fetches) {
       lookahead.advance();
     }
     if (link->carried < 0) {
-      const T* first = start.in<T>(link->arguments[0]);
+      const T* first = blocks.in<T>(link->arguments[0]);
       GPUOPS_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
         carry[vector] = access.load(first + vector * kLanes<T>);
@@ -66,12 +57,12 @@ GPUOPS_FLATTEN void run_links(const Link* links, int64_t length, const Starts& s
     // The compiler turns these comparisons into a jump table.
     [&]<int... Code>(std::integer_sequence<int, Code...>) {
       static_cast<void>(((code == Code && (run_link<static_cast<Function>(Code / 3), Code % 3>(
-                                               *link, start, access, carry),
+                                               *link, blocks, access, carry),
                                            true)) ||
                          ...));
     }(std::make_integer_sequence<int, 3 * kFunctionCount>());
     if (link->result.data) {
-      T* result = start.in<T>(link->result);
+      T* result = blocks.in<T>(link->result);
       GPUOPS_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
         access.store(result + vector * kLanes<T>, carry[vector]);
@@ -86,20 +77,18 @@ void chain(const Link* links, int64_t length, int64_t count, int64_t columns,
   constexpr int kMany = kRegisters / 2;
   constexpr int kFew = 4;
   static_assert(kMany * kLanes<T> <= kChainBlock);
-  Starts starts{};
-  int64_t& start = starts.by_reach[static_cast<int>(Reach::Tile)];
-  int64_t& column = starts.by_reach[static_cast<int>(Reach::Row)];
-  const auto run = [&](auto vectors, auto access) {
-    const int64_t size = vectors() * kLanes<T>;
-    for (const int64_t step = size % columns;
-         start + size <= count || (vectors() == 1 && start < count); start += size) {
-      run_links<vectors(), T>(links, length, starts, access(), lookahead);
-      column += step - (column + step >= columns ? columns : 0);
-    }
-  };
-  run(std::integral_constant<int, kMany>(), [] { return Whole(); });
-  run(std::integral_constant<int, kFew>(), [] { return Whole(); });
-  run(std::integral_constant<int, 1>(), [&] { return Part{smaller(kLanes<T>, count - start)}; });
+  Blocks blocks(kMany * kLanes<T>, columns);
+  for (; blocks.start() + kMany * kLanes<T> <= count; blocks.advance()) {
+    run_links<kMany, T>(links, length, blocks, Whole(), lookahead);
+  }
+  for (blocks.resize(kFew * kLanes<T>); blocks.start() + kFew * kLanes<T> <= count;
+       blocks.advance()) {
+    run_links<kFew, T>(links, length, blocks, Whole(), lookahead);
+  }
+  for (blocks.resize(kLanes<T>); blocks.start() < count; blocks.advance()) {
+    run_links<1, T>(links, length, blocks, Part{smaller(kLanes<T>, count - blocks.start())},
+                    lookahead);
+  }
 }
 
 template <class T>

@@ -127,10 +127,21 @@ inline Integers hash(Integers key, Integers counter) {
 }
 
 template <Function F, class T>
-GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
+GPUOPS_INLINE auto compare(Vector<T> a, Vector<T> b, Vector<T> c = {}) {
+  using enum Function;
+  // clang-format off
+  if constexpr (F == Equal) { return a == b; }
+  if constexpr (F == NotEqual) { return a != b; }
+  if constexpr (F == Less) { return a < b; }
+  if constexpr (F == LessEqual) { return a <= b; }
+  if constexpr (F == Outside) { return (a < b) | (c < a); }
+  // clang-format on
+}
+
+template <Function F, class T>
+GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b = {}, Vector<T> c = {}) {
   using enum Function;
   using V = Vector<T>;
-  const auto flag = [](auto condition) { return xsimd::select(condition, V(1), V(0)); };
   const auto at_most = [](V x, V limit) { return xsimd::select(limit < x, limit, x); };
   // clang-format off
   if constexpr (F == Negative) { return -a; }
@@ -153,13 +164,9 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b, Vector<T> c) {
   if constexpr (F == Arctan2) { return arctan2(a, b); }
   if constexpr (F == ReluGrad) { return relu_grad(a, b); }
   if constexpr (F == Hash) { return hash(a, b); }
-  if constexpr (F == Equal) { return flag(a == b); }
-  if constexpr (F == NotEqual) { return flag(a != b); }
-  if constexpr (F == Less) { return flag(a < b); }
-  if constexpr (F == LessEqual) { return flag(a <= b); }
+  if constexpr (is_comparison(F)) { return xsimd::select(compare<F>(a, b, c), V(1), V(0)); }
   if constexpr (F == Where) { return xsimd::select(a == V(0), c, b); }
   if constexpr (F == Clip) { return at_most(xsimd::select(a < b, b, a), c); }
-  if constexpr (F == Outside) { return flag((a < b) | (c < a)); }
   // clang-format on
 }
 

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "backends/cpu/simd/conv_jobs.h"
+#include "backends/cpu/simd/phrases.h"
 #include "core/dtype.h"
 #include "ops/cell.h"
 #include "ops/function.h"
@@ -38,24 +39,30 @@ struct MapArgument {
 // from one to the next in registers.
 inline constexpr int64_t kChainBlock = 256;
 
-// Where a chain finds the block that starts at element `start` of a tile.
+// Where a chain or a phrase finds the block that starts at element `start` of a tile.
 enum class Reach : uint8_t {
   Block,  // Always at 0: one number repeated, or a result that the block's later links need.
   Tile,   // At `start`.
   Row,  // At `start % columns`. One row is repeated until a block can be read from anywhere in it.
 };
 
-struct Link {
-  struct Array {
-    void* data;
-    Reach reach;
-  };
+struct TileArray {
+  void* data;
+  Reach reach;
+};
 
+struct Link {
   Function function;
   int carried;   // Which argument is the result of the link before, or -1.
   bool fetches;  // Whether it advances the Lookahead.
-  Array arguments[3];
-  Array result;  // Null if only the next link needs it.
+  TileArray arguments[3];
+  TileArray result;  // Null if only the next link needs it.
+};
+
+// Sums are added to their results, block by block.
+struct PhraseArrays {
+  TileArray arguments[phrases::kArguments];
+  TileArray results[2];
 };
 
 constexpr bool is_chainable(Function function) {
@@ -184,7 +191,8 @@ struct Kernels {
   void (*map[kLaneTypes][kFunctionCount])(const MapArgument* arguments, void* result,
                                           int64_t count);
   void (*chain[kLaneTypes])(const Link* links, int64_t length, int64_t count, int64_t columns,
-                            Lookahead&);     // Floats only.
+                            Lookahead&);  // Floats only.
+  void (*phrase[2][phrases::kCount])(const PhraseArrays&, int64_t count, int64_t columns);
   void (*fold[kLaneTypes][2])(const Fold&);  // By Reduction.
   FloatKernels<float> float32;
   FloatKernels<double> float64;

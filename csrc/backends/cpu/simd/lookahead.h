@@ -8,6 +8,16 @@
 
 namespace gpuops::cpu {
 
+// With a locality of 3 into the first-level cache, and with 2 into the second.
+template <int Locality>
+inline void prefetch([[maybe_unused]] uintptr_t address) {
+#ifdef __GNUC__
+  __builtin_prefetch(reinterpret_cast<const char*>(address), 0, Locality);
+#elif defined(_M_X64)
+  _mm_prefetch(reinterpret_cast<const char*>(address), Locality == 3 ? _MM_HINT_T0 : _MM_HINT_T1);
+#endif
+}
+
 // Fetches the next piece of work's memory a little at a time, while this piece is being computed.
 //
 // A blocked kernel works in cache for long stretches, during which the hardware prefetcher sees
@@ -31,7 +41,7 @@ class Lookahead {
           stream.next + stream.burst < stream.end ? stream.next + stream.burst : stream.end;
       uintptr_t next = stream.next;
       for (; next < stop; next += 64) {
-        prefetch(reinterpret_cast<const char*>(next));
+        prefetch<2>(next);
       }
       stream.next = next;
     }
@@ -46,14 +56,6 @@ class Lookahead {
     uintptr_t end;
     uintptr_t burst;
   };
-
-  static void prefetch([[maybe_unused]] const char* address) {
-#ifdef __GNUC__
-    __builtin_prefetch(address, 0, 2);
-#elif defined(_M_X64)
-    _mm_prefetch(address, _MM_HINT_T1);
-#endif
-  }
 
   Stream streams_[kMostStreams];
   int count_ = 0;

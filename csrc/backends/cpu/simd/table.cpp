@@ -10,6 +10,7 @@ void add_all(Kernels& kernels) {
   add_elementwise(kernels);
   add_fold(kernels);
   add_gemm(kernels);
+  add_phrases(kernels);
   add_pool(kernels);
   add_quantized(kernels);
   add_rnn(kernels);

@@ -195,6 +195,7 @@ void add_ctc(Kernels& kernels);
 void add_elementwise(Kernels& kernels);
 void add_fold(Kernels& kernels);
 void add_gemm(Kernels& kernels);
+void add_phrases(Kernels& kernels);
 void add_pool(Kernels& kernels);
 void add_quantized(Kernels& kernels);
 void add_quantized_stencil(Kernels& kernels);

@@ -1,0 +1,58 @@
+"""Batch norm's passes have loops of their own on the CPU, which see each tiling differently."""
+
+import numpy as np
+import pytest
+import torch.nn.functional as F
+
+import gpuops as go
+from conftest import Setup
+from gpuops import _native
+from oracle import assert_close, our_vjp, torch_vjp
+
+ACTIVATIONS = {
+    "none": (lambda y, x: y, lambda y, x: y),
+    "relu": (lambda y, x: go.relu(y), lambda y, x: y.relu()),
+    "clip": (lambda y, x: go.clip(y, -0.5, 1), lambda y, x: y.clip(-0.5, 1)),
+    "residual": (lambda y, x: go.relu(y + x), lambda y, x: (y + x).relu()),
+    "reused": (lambda y, x: go.relu(y) * y, lambda y, x: y.relu() * y),
+}
+# Rows that are shorter and longer than a block and than a tile, and that fill no whole vector.
+SHAPES = [(3, 1, 7), (5, 3, 1303), (2, 24, 777), (70, 300, 1), (2, 2, 20_011), (3, 17_001, 1)]
+
+
+@pytest.fixture(params=_native.instruction_sets(), autouse=True)
+def instruction_set(request):
+    with Setup("cpu", request.param).active():
+        yield
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_batch_norm_with_an_activation(rng, activation, shape, channels_last, dtype):
+    x = rng.normal(1, 2, shape).astype(dtype)
+    if channels_last:
+        x = x.swapaxes(1, 2).copy().swapaxes(1, 2)
+    args = x, *rng.normal(size=(2, shape[1])).astype(dtype)
+    activate, torch_activate = ACTIVATIONS[activation]
+
+    def ours(x, scale, bias):
+        return activate(go.batch_norm(x, scale, bias, None, None, training=True, eps=0.5)[0], x)
+
+    def theirs(x, scale, bias):
+        return torch_activate(F.batch_norm(x, None, None, scale, bias, training=True, eps=0.5), x)
+
+    actual = go.compile(lambda *args: our_vjp(ours, *args))(*args)
+    assert_close(actual, torch_vjp(theirs, args), 100 * np.finfo(dtype).eps)
+
+
+def test_a_phrase_rounds_as_its_functions_do(rng):
+    x = rng.standard_normal((301, 37), np.float32)
+    x[0, :3] = np.nan, np.inf, -np.inf
+    mean, factor, bias, bounds = rng.standard_normal((4, 37), np.float32)
+    for low in (np.float32(-1), np.minimum(bounds, 0)):
+        clipped = go.compile(lambda x, m, f, b, low: go.clip((x - m) * f + b, low, 1))
+        np.testing.assert_array_equal(
+            clipped(x, mean, factor, bias, low), np.clip((x - mean) * factor + bias, low, 1)
+        )
