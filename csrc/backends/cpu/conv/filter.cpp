@@ -1,5 +1,6 @@
 #include "backends/cpu/conv/filter.h"
 
+#include <cmath>
 #include <numeric>
 
 namespace gpuops::cpu {
@@ -48,6 +49,18 @@ bool collides(int64_t pitch_bytes) {
   return pitch_bytes % 1024 == 0;
 }
 
+// A thin pointwise layer has few sums to write for each box, and reads its pixels again for each
+// tile of them. So its boxes keep to the first-level cache, unless so many would round badly.
+int64_t most_pixels(const Sweep& sweep, const Channels& channels, int64_t element_bytes) {
+  const int64_t elements = (28 << 10) / element_bytes;
+  if (!sweep.is_pointwise() || channels.sources() * channels.outputs() > elements) {
+    return pixels_in_cache(sweep, channels, element_bytes, 256);
+  }
+  const auto fewest = static_cast<int64_t>(std::sqrt(double(sweep.pixels())) / 8);
+  return std::clamp<int64_t>(std::max(elements / (channels.sources() + channels.outputs()), fewest),
+                             48, 1024);
+}
+
 Boxes filter_boxes(const Sweep& sweep, const Channels& channels, Slabs slabs, int64_t threads,
                    int64_t element_bytes, int64_t lanes) {
   // Each step of the inner loop moves to the next pixel, so the pitch must spread over the cache.
@@ -56,7 +69,7 @@ Boxes filter_boxes(const Sweep& sweep, const Channels& channels, Slabs slabs, in
       collides(channels.sources() * element_bytes) || needs_staging(sweep, channels, lanes);
   const int64_t pitch =
       width * element_bytes % 64 == 0 ? friendly_pitch(width, element_bytes) : width;
-  const int64_t pixels = std::min(pixels_in_cache(sweep, channels, element_bytes, 256),
+  const int64_t pixels = std::min(most_pixels(sweep, channels, element_bytes),
                                   ceil_div(sweep.pixels() * slabs.parts, threads));
   return {sweep, pixels, stages ? pitch : 0, channels.sources()};
 }
