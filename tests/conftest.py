@@ -120,6 +120,12 @@ def setup(request):
         yield active
 
 
+@pytest.fixture(params=_native.instruction_sets())
+def instruction_set(request):
+    with Setup("cpu", request.param).active():
+        yield
+
+
 @pytest.fixture
 def is_full(request):
     return request.config.getoption("full_stress")

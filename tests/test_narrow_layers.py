@@ -8,18 +8,12 @@ import pytest
 import gpuops as go
 from cases.case import channels_last
 from cases.conv import torch_conv
-from conftest import Setup
-from gpuops import _native
 from oracle import assert_close, assert_same, our_vjp, torch_vjp
 from test_quantized import TYPES, by_definition, draw_arguments
 
 DRAWS = 25
 
-
-@pytest.fixture(params=_native.instruction_sets(), autouse=True)
-def instruction_set(request):
-    with Setup("cpu", request.param).active():
-        yield
+pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
 def draw_layer(rng, groups, inputs, outputs):

@@ -5,8 +5,6 @@ import pytest
 import torch.nn.functional as F
 
 import gpuops as go
-from conftest import Setup
-from gpuops import _native
 from oracle import assert_close, our_vjp, torch_vjp
 
 ACTIVATIONS = {
@@ -19,11 +17,7 @@ ACTIVATIONS = {
 # Rows that are shorter and longer than a block and than a tile, and that fill no whole vector.
 SHAPES = [(3, 1, 7), (5, 3, 1303), (2, 24, 777), (70, 300, 1), (2, 2, 20_011), (3, 17_001, 1)]
 
-
-@pytest.fixture(params=_native.instruction_sets(), autouse=True)
-def instruction_set(request):
-    with Setup("cpu", request.param).active():
-        yield
+pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

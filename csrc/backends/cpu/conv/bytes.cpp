@@ -265,8 +265,12 @@ class SlidingKernel final : public ByteKernel {
 ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t groups,
                          const Dims& w_shape, bool x_is_unsigned) {
   const bool is_depthwise = groups > 1 && w_shape[0] == groups && w_shape[1] == 1;
-  general = usual =
-      std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, is_depthwise ? 1 : 2, false);
+  general = groups == 1 ? winograd_byte_kernel(kernels, sweep, w_shape) : nullptr;
+  if (!general) {
+    general =
+        std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, is_depthwise ? 1 : 2, false);
+  }
+  usual = general;
   if (!kernels.quantized.multiply_quads) {
     return;
   }

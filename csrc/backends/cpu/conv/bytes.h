@@ -41,6 +41,10 @@ class ByteKernel {
   virtual void run(Bytes x, int32_t zero_point, const Packed& weights, Output output) const = 0;
 };
 
+// Null unless F(2x2, 3x3) is exact for the layer, and faster than its products of 16-bit pairs.
+std::shared_ptr<const ByteKernel> winograd_byte_kernel(const Kernels& kernels, const Sweep& sweep,
+                                                       const Dims& w_shape);
+
 struct ByteKernels {
   ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t groups, const Dims& w_shape,
               bool x_is_unsigned);

@@ -56,7 +56,8 @@ struct Product {
   const T* bias = nullptr;  // May be null.
   bool accumulate = false;  // Floats only: adds to c.
 
-  Requantization requantization;  // Integers only.
+  // Integers only. Without multipliers, products of pairs write whole vectors of their sums.
+  Requantization requantization;
 
   Lookahead* lookahead = nullptr;  // Advanced once for each tile of 6 or 8 rows.
 };
@@ -162,6 +163,15 @@ struct Widen {
   int64_t source_step = 0;
   int64_t destination_step = 0;  // In parts.
   bool overfills = false;        // Whether all that lies between the runs may be written to.
+};
+
+// F(2x2, 3x3) in integers, between bytes and either 16-bit inputs or 32-bit sums that are four
+// times too large. All strides are in bytes. The way in takes at least a vector of 16-bit channels.
+struct ByteTile : WinogradTile<uint8_t> {
+  uint8_t flip = 0;  // These two are for the way in, as in Widen.
+  int16_t shift = 0;
+  const int32_t* offsets = nullptr;  // The bias.
+  Requantization requantization;
 };
 
 }  // namespace gpuops::cpu

@@ -176,7 +176,9 @@ struct QuantizedKernels {
   Multiply<int32_t> multiply_quads;
   Slide<int32_t> slide[kStencilShapeCount];
   bool quads_are_unsigned;  // In a and in x.
-                            // Returns whether all are below 1.
+  void (*enter_tile)(const ByteTile&);
+  void (*leave_tile)(const ByteTile&);  // At most four vectors of channels.
+  // Returns whether all are below 1.
   bool (*multiply_scales)(float x, const float* w, float y, int64_t count, float* multipliers);
   void (*widen[3])(const Widen&);  // To parts of 1, 2 and 4 bytes.
 };

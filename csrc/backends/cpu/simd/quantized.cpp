@@ -5,40 +5,6 @@
 namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
-// Writes the rows of a Product.
-template <int Vectors, bool MayOverflow>
-class Requantize {
- public:
-  GPUOPS_INLINE Requantize(const Product<int32_t>& product)
-      : how_(product.requantization), columns_(product.columns) {}
-
-  GPUOPS_INLINE void write(uint8_t* row, const Words (&sums)[Vectors]) const {
-    Words rounded[Vectors];
-    GPUOPS_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      rounded[vector] =
-          scale_and_round<MayOverflow>(sums[vector], how_.multipliers + vector * kLanes<float>);
-    }
-    const Vector<uint8_t> bytes = narrow(rounded, how_);
-#if XSIMD_WITH_AVX512BW
-    if constexpr (Vectors > 2) {
-      _mm512_mask_storeu_epi8(row, ~uint64_t{0} >> (64 - columns_), bytes);
-    } else {
-      _mm256_mask_storeu_epi8(row, ~uint32_t{0} >> (32 - columns_), _mm512_castsi512_si256(bytes));
-    }
-#else
-    // With a constant size, the copy is a store or two.
-    constexpr int64_t kWhole = Vectors * kLanes<int32_t>;
-    columns_ == kWhole ? std::memcpy(row, &bytes, kWhole)
-                       : std::memcpy(row, &bytes, static_cast<size_t>(columns_));
-#endif
-  }
-
- private:
-  Requantization how_;
-  int64_t columns_;
-};
-
 // Each column has one unsigned byte of a, which becomes the low half of its word.
 struct DiagonalBytes {
   static GPUOPS_INLINE Words read(const int32_t* a, int64_t column) {

@@ -13,6 +13,7 @@ void add_all(Kernels& kernels) {
   add_phrases(kernels);
   add_pool(kernels);
   add_quantized(kernels);
+  add_quantized_winograd(kernels);
   add_rnn(kernels);
   add_stencil(kernels);
   add_winograd(kernels);

@@ -199,6 +199,7 @@ void add_phrases(Kernels& kernels);
 void add_pool(Kernels& kernels);
 void add_quantized(Kernels& kernels);
 void add_quantized_stencil(Kernels& kernels);
+void add_quantized_winograd(Kernels& kernels);
 void add_rnn(Kernels& kernels);
 void add_stencil(Kernels& kernels);
 void add_winograd(Kernels& kernels);
