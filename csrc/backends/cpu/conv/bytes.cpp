@@ -192,7 +192,7 @@ class WordKernel final : public ByteKernel {
   DirectSweep sweep_;
 };
 
-// A depthwise layer on dot products. A word holds one channel of kStencilLines lines.
+// A depthwise layer. A word holds one channel of kStencilLines lines.
 class SlidingKernel final : public ByteKernel {
  public:
   SlidingKernel(const Kernels& kernels, const Sweep& sweep, int64_t channels)
@@ -211,13 +211,17 @@ class SlidingKernel final : public ByteKernel {
     }
   }
 
-  const char* name() const override { return "sliding 8-bit dot products"; }
+  const char* name() const override {
+    return kernels_.quantized.stencil_words == 1 ? "sliding 8-bit dot products"
+                                                 : "sliding 16-bit pairs";
+  }
 
   Packed pack(Bytes w, std::span<const uint8_t> zero_points) const override {
     const int64_t block = kernels_.lanes<uint8_t>();
-    Packed packed{Memory(std::ssize(order_) * words_ * 4),
-                  std::vector<uint32_t>(zero_points.size())};
-    std::memset(packed.words.data(), 0, order_.size() * words_ * 4);
+    const int64_t lanes = kernels_.lanes<int32_t>();
+    const int64_t bytes = std::ssize(order_) * words_ * 4 * kernels_.quantized.stencil_words;
+    Packed packed{Memory(bytes), std::vector<uint32_t>(zero_points.size())};
+    std::memset(packed.words.data(), 0, bytes);
     for (int64_t index = 0; index < std::ssize(order_); ++index) {
       const int64_t channel = order_[index];
       packed.sums[channel] = 0;
@@ -225,8 +229,14 @@ class SlidingKernel final : public ByteKernel {
         const int64_t line = tap / width_;
         const int64_t word = index / block * words_ + line / kStencilLines * width_ + tap % width_;
         const int weight = (w.data[channel * taps_ + tap] ^ w.flip) - zero_points[channel];
-        packed.words.data<int8_t>()[(word * block + index % block) * 4 + line % kStencilLines] =
-            static_cast<int8_t>(weight);
+        const int64_t place = word * block + index % block;
+        if (kernels_.quantized.stencil_words == 1) {
+          packed.words.data<int8_t>()[place * 4 + line % kStencilLines] =
+              static_cast<int8_t>(weight);
+        } else {
+          const int64_t pair = (place / lanes * 2 + line % 2) * lanes + place % lanes;
+          packed.words.data<int16_t>()[pair * 2 + line / 2 % 2] = static_cast<int16_t>(weight);
+        }
         packed.sums[channel] += static_cast<uint32_t>(weight);
       }
     }
@@ -271,14 +281,13 @@ ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t gro
         std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, is_depthwise ? 1 : 2, false);
   }
   usual = general;
-  if (!kernels.quantized.multiply_quads) {
-    return;
-  }
-  if (!is_depthwise) {
+  if (!is_depthwise && kernels.quantized.multiply_quads) {
     const bool is_native = x_is_unsigned == kernels.quantized.quads_are_unsigned;
     usual = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
                                          is_native && w_shape[1] % 4 == 0);
-  } else if (can_slide({&sweep, 1}, groups, 1, 1) &&
+  } else if (is_depthwise && kernels.quantized.stencil_words > 0 &&
+             // Only vectors of 64 bytes have masks.
+             (kernels.vector_bytes != 32 || groups >= 32) && can_slide({&sweep, 1}, groups, 1, 1) &&
              sliding_overhead({&sweep, 1}) < double(sweep.pixels() * groups)) {
     usual = std::make_shared<SlidingKernel>(kernels, sweep, groups);
   }

@@ -175,6 +175,8 @@ struct QuantizedKernels {
   // null.
   Multiply<int32_t> multiply_quads;
   Slide<int32_t> slide[kStencilShapeCount];
+  // For four weights of `slide`. Two have the even lines and the odd ones, as 16-bit pairs.
+  int64_t stencil_words;
   bool quads_are_unsigned;  // In a and in x.
   void (*enter_tile)(const ByteTile&);
   void (*leave_tile)(const ByteTile&);  // At most four vectors of channels.

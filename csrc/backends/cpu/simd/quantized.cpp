@@ -29,20 +29,7 @@ struct Pairs : Reader {
   using Writer = Requantize<Vectors, true>;
 
   static GPUOPS_INLINE Words multiply_add(Words a, Words b, Words sum) {
-#if defined(GPUOPS_DOT_PRODUCTS) && XSIMD_WITH_AVX512BW
-    return _mm512_dpwssd_epi32(sum, a, b);
-#elif XSIMD_WITH_AVX512BW
-    return sum + Words(_mm512_madd_epi16(a, b));
-#elif XSIMD_WITH_AVX2
-    return sum + Words(_mm256_madd_epi16(a, b));
-#elif XSIMD_WITH_NEON64
-    const int16x8_t left = vreinterpretq_s16_s32(a);
-    const int16x8_t right = vreinterpretq_s16_s32(b);
-    return sum + Words(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
-                                  vmull_high_s16(left, right)));
-#else
-    return sum + Words(_mm_madd_epi16(a, b));
-#endif
+    return add_pair_products(a, b, sum);
   }
 };
 
@@ -110,9 +97,9 @@ void add_quantized(Kernels& kernels) {
   quantized.multiply_diagonal = multiply<Pairs<DiagonalBytes>>;
 #ifdef GPUOPS_DOT_PRODUCTS
   quantized.multiply_quads = multiply<Quads>;
+#endif
   add_quantized_stencil(kernels);
   quantized.quads_are_unsigned = !XSIMD_WITH_NEON64;
-#endif
   quantized.multiply_scales = multiply_scales;
   quantized.widen[0] = widen<uint8_t>;
   quantized.widen[1] = widen<int16_t>;

@@ -1,9 +1,26 @@
-// Stencils of 8-bit integers, for processors that have dot products.
+// Stencils of 8-bit integers, for processors that have dot products or at least AVX2.
 #include "backends/cpu/simd/words.h"
 
-#ifdef GPUOPS_DOT_PRODUCTS
 namespace gpuops::cpu::GPUOPS_ISA {
+#if defined(GPUOPS_DOT_PRODUCTS) || XSIMD_WITH_AVX2
 namespace {
+
+// Four lines of an input or of the weights, as bytes or else as two pairs of 16 bits.
+#ifdef GPUOPS_DOT_PRODUCTS
+constexpr int kQuadWords = 1;
+
+GPUOPS_INLINE Words add_products(Words x, const Words (&w)[1], Words sum) {
+  return add_dot_products(x, w[0], sum);
+}
+#else
+constexpr int kQuadWords = 2;
+
+GPUOPS_INLINE Words add_products(Words x, const Words (&w)[2], Words sum) {
+  const auto halves = xsimd::bitwise_cast<uint16_t>(x);
+  sum = add_pair_products(xsimd::bitwise_cast<int32_t>(halves & Vector<uint16_t>(0xff)), w[0], sum);
+  return add_pair_products(xsimd::bitwise_cast<int32_t>(halves >> 8), w[1], sum);
+}
+#endif
 
 // A vector's worth of channels, as bytes in memory and as four vectors of interleaved words.
 class Block {
@@ -47,6 +64,15 @@ class Block {
       words[2 * half] = _mm512_unpacklo_epi16(pairs[half][0], pairs[half][1]);
       words[2 * half + 1] = _mm512_unpackhi_epi16(pairs[half][0], pairs[half][1]);
     }
+#elif XSIMD_WITH_AVX2
+    const __m256i pairs[2][2] = {
+        {_mm256_unpacklo_epi8(bytes[0], bytes[1]), _mm256_unpacklo_epi8(bytes[2], bytes[3])},
+        {_mm256_unpackhi_epi8(bytes[0], bytes[1]), _mm256_unpackhi_epi8(bytes[2], bytes[3])}};
+    GPUOPS_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      words[2 * half] = _mm256_unpacklo_epi16(pairs[half][0], pairs[half][1]);
+      words[2 * half + 1] = _mm256_unpackhi_epi16(pairs[half][0], pairs[half][1]);
+    }
 #else
     const uint8x16x2_t pairs[2] = {vzipq_u8(bytes[0], bytes[1]), vzipq_u8(bytes[2], bytes[3])};
     GPUOPS_UNROLL
@@ -88,9 +114,9 @@ GPUOPS_FLATTEN void slide_block(const Stencil<int32_t>& given, int64_t block) {
   constexpr int kStride = kStencilShapes[Shape].stride;
   constexpr int kOpen = (kTaps + kStride - 1) / kStride;
   constexpr int64_t lanes = kLanes<int32_t>;
-  constexpr bool kHoldsWeights = Sets == 1 && kTaps <= 3;
+  constexpr bool kHoldsWeights = Sets == 1 && kTaps <= 3 && kQuadWords == 1;
   const Stencil<int32_t> job = given;  // A copy, which the stores cannot be thought to change.
-  const int32_t* const w = job.w + block * job.w_vector;
+  const int32_t* const w = job.w + block * job.w_vector * kQuadWords;
   const Block access(job, block);
   const uint8_t* const first_lines[] = {job.x[0], job.x[1], job.x[2], job.x[3]};
   constexpr int kHeld = kHoldsWeights ? kTaps * 4 : 1;
@@ -132,15 +158,20 @@ GPUOPS_FLATTEN void slide_block(const Stencil<int32_t>& given, int64_t block) {
         if (phase > 0 || set > 0) {
           read(set);
         }
-        const int32_t* const own = opaque(w + set * kTaps * 4 * lanes);
+        const int32_t* const own = opaque(w + set * kTaps * 4 * kQuadWords * lanes);
         GPUOPS_UNROLL
         for (int tap = phase; tap < kTaps; tap += kStride) {
           GPUOPS_UNROLL
           for (int part = 0; part < 4; ++part) {
             const int index = tap * 4 + part;
             Words& sum = sums[tap / kStride][part];
-            sum = add_dot_products(words[part],
-                                   kHoldsWeights ? held[index] : load(own + index * lanes), sum);
+            Words weights[kQuadWords];
+            GPUOPS_UNROLL
+            for (int word = 0; word < kQuadWords; ++word) {
+              weights[word] =
+                  kHoldsWeights ? held[index] : load(own + (index * kQuadWords + word) * lanes);
+            }
+            sum = add_products(words[part], weights, sum);
           }
         }
       }
@@ -158,9 +189,12 @@ void slide(const Stencil<int32_t>& job) {
 }  // namespace
 
 void add_quantized_stencil(Kernels& kernels) {
+  kernels.quantized.stencil_words = kQuadWords;
   for_each_constant<kStencilShapeCount>(
       [&](auto shape) { kernels.quantized.slide[shape()] = slide<shape()>; });
 }
+#else
+void add_quantized_stencil(Kernels&) {}
+#endif
 
 }  // namespace gpuops::cpu::GPUOPS_ISA
-#endif

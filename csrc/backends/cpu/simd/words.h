@@ -32,8 +32,10 @@ GPUOPS_INLINE Vector<uint8_t> narrow(const Words (&words)[Vectors], const Requan
   const auto halves = [&](int index) {
     return _mm256_adds_epi16(_mm256_packs_epi32(at(index), at(index + 1)), shift);
   };
-  const Vector<uint8_t> bytes = _mm256_permutevar8x32_epi32(
-      _mm256_packus_epi16(halves(0), halves(2)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  Vector<uint8_t> bytes = _mm256_packus_epi16(halves(0), halves(Vectors > 2 ? 2 : 0));
+  if (!Interleaved) {
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  }
 #else
   const auto halves = [&](int index) {
     return _mm_adds_epi16(_mm_packs_epi32(at(index), at(index + 1)), shift);
@@ -92,6 +94,23 @@ class Requantize {
   Requantization how_;
   int64_t columns_;
 };
+
+GPUOPS_INLINE Words add_pair_products(Words a, Words b, Words sum) {
+#if defined(GPUOPS_DOT_PRODUCTS) && XSIMD_WITH_AVX512BW
+  return _mm512_dpwssd_epi32(sum, a, b);
+#elif XSIMD_WITH_AVX512BW
+  return sum + Words(_mm512_madd_epi16(a, b));
+#elif XSIMD_WITH_AVX2
+  return sum + Words(_mm256_madd_epi16(a, b));
+#elif XSIMD_WITH_NEON64
+  const int16x8_t left = vreinterpretq_s16_s32(a);
+  const int16x8_t right = vreinterpretq_s16_s32(b);
+  return sum + Words(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
+                                vmull_high_s16(left, right)));
+#else
+  return sum + Words(_mm_madd_epi16(a, b));
+#endif
+}
 
 #ifdef GPUOPS_DOT_PRODUCTS
 GPUOPS_INLINE Words add_dot_products(Words a, Words b, Words sum) {
