@@ -6,11 +6,11 @@ namespace gpuops::cpu::GPUOPS_ISA {
 namespace {
 
 // The outputs that are in registers at once, and the inputs that they read.
-template <int Shape>
+template <int Shape, int Outputs = kStencilRun * kRegisters / 32>
 struct Run {
   static constexpr int kTaps = kStencilShapes[Shape].taps;
   static constexpr int kStride = kStencilShapes[Shape].stride;
-  static constexpr int kOutputs = kStencilRun * kRegisters / 32;
+  static constexpr int kOutputs = Outputs;
   static constexpr int kInputs = (kOutputs - 1) * kStride + kTaps;
 
   template <class T>
@@ -39,10 +39,10 @@ struct Run {
 };
 
 // Calls `visit(run, first channel, weights)` for each run and each vector of channels.
-template <int Shape, class T, class Visit>
+template <class R, class T, class Visit>
 GPUOPS_INLINE void for_each_run(const Stencil<T>& job, Visit visit) {
-  for (int64_t start = 0; start < job.outputs; start += Run<Shape>::kOutputs) {
-    const Run<Shape> run(job, start);
+  for (int64_t start = 0; start < job.outputs; start += R::kOutputs) {
+    const R run(job, start);
     for (int64_t vector = 0; vector * kLanes<T> < job.channels; ++vector) {
       job.lookahead->advance();
       visit(run, stencil_channel(vector, kLanes<T>, job.channels), job.w + vector * job.w_vector);
@@ -94,7 +94,7 @@ template <Grouping G, int Shape, class T>
 GPUOPS_FLATTEN void slide(const Stencil<T>& given) {
   using R = Run<Shape>;
   const Stencil<T> job = given;  // A copy, which the stores cannot be thought to change.
-  for_each_run<Shape>(job, [&](const R& run, int64_t channel, const T* w) {
+  for_each_run<R>(job, [&](const R& run, int64_t channel, const T* w) {
     Vector<T> sums[R::kOutputs];
     GPUOPS_UNROLL
     for (int output = 0; output < R::kOutputs; ++output) {
@@ -127,7 +127,7 @@ template <Grouping G, int Shape, class T>
 GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
   using R = Run<Shape>;
   const Stencil<T> job = given;
-  for_each_run<Shape>(job, [&](const R& run, int64_t channel, T* dw) {
+  for_each_run<R>(job, [&](const R& run, int64_t channel, T* dw) {
     Vector<T> dy[R::kOutputs];
     int64_t pixel = run.start * job.y_step + channel;
     GPUOPS_UNROLL
@@ -155,6 +155,97 @@ GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
   });
 }
 
+// A depthwise 3x3 kernel fits in registers whole, so the three lines are taken together.
+constexpr int kSquareShape = 2;
+using SquareRun = Run<kSquareShape, kStencilRun>;
+static_assert(SquareRun::kTaps == 3 && SquareRun::kStride == 1);
+
+// Calls `visit(input, whether it is no padding, read)` for each input of a run. `read` takes a
+// line.
+template <class T, class Visit>
+GPUOPS_INLINE void for_each_column(const Stencil<T>& job, const SquareRun& run, int64_t channel,
+                                   Visit visit) {
+  const T* const lines[] = {job.x[0], job.x[1], job.x[2]};
+  const int64_t inside = opaque(run.inside);
+  int64_t offset = run.origin * job.channels + channel;
+  GPUOPS_UNROLL
+  for (int input = 0; input < SquareRun::kInputs; ++input, offset = opaque(offset + job.channels)) {
+    const auto read = [&](int line) { return load(lines[line] + offset); };
+    if (inside >> input & 1) [[likely]] {
+      visit(input, true, read);
+    } else if (input < run.inputs) {
+      visit(input, false, read);
+    } else {
+      return;
+    }
+  }
+}
+
+template <class T>
+GPUOPS_FLATTEN void slide_square(const Stencil<T>& given) {
+  if (given.lines != 3) {
+    return slide<Grouping::None, kSquareShape>(given);
+  }
+  const Stencil<T> job = given;
+  for_each_run<SquareRun>(job, [&](const SquareRun& run, int64_t channel, const T* w) {
+    Vector<T> weights[3][3];
+    GPUOPS_UNROLL
+    for (int index = 0; index < 9; ++index) {
+      weights[index / 3][index % 3] = load(w + job.w_lines[index / 3] + index % 3 * job.w_tap);
+    }
+    const Vector<T> bias = job.bias ? load(job.bias + channel) : Vector<T>(0);
+    Vector<T> sums[3];  // By output, modulo 3.
+    T* y = job.y + run.start * job.y_step + channel;
+    for_each_column(job, run, channel, [&](int input, bool is_real, auto read) {
+      sums[input % 3] = bias;
+      GPUOPS_UNROLL
+      for (int line = 0; line < 3; ++line) {
+        GPUOPS_UNROLL
+        for (int tap = 0; tap < 3; ++tap) {
+          if (const int output = SquareRun::output_of(input, tap); is_real && output >= 0) {
+            sums[output % 3] = xsimd::fma(read(line), weights[line][tap], sums[output % 3]);
+          }
+        }
+      }
+      if (input >= 2) {
+        store(y, sums[(input - 2) % 3]);
+        y = opaque(y + job.y_step);
+      }
+    });
+  });
+}
+
+template <class T>
+GPUOPS_FLATTEN void add_square_gradient(const Stencil<T>& given) {
+  if (given.lines != 3) {
+    return add_gradient<Grouping::None, kSquareShape>(given);
+  }
+  const Stencil<T> job = given;
+  for_each_run<SquareRun>(job, [&](const SquareRun& run, int64_t channel, T* dw) {
+    Vector<T> sums[3][3] = {};
+    Vector<T> dy[3];  // By output, modulo 3.
+    const T* y = job.y + run.start * job.y_step + channel;
+    for_each_column(job, run, channel, [&](int input, bool is_real, auto read) {
+      dy[input % 3] = input < run.outputs ? load(y) : Vector<T>(0);
+      y = opaque(y + job.y_step);
+      GPUOPS_UNROLL
+      for (int line = 0; line < 3; ++line) {
+        GPUOPS_UNROLL
+        for (int tap = 0; tap < 3; ++tap) {
+          if (const int output = SquareRun::output_of(input, tap); is_real && output >= 0) {
+            sums[line][tap] = xsimd::fma(read(line), dy[output % 3], sums[line][tap]);
+          }
+        }
+      }
+    });
+    GPUOPS_UNROLL
+    for (int index = 0; index < 9; ++index) {
+      T* total = dw + job.w_lines[index / 3] + index % 3 * job.w_tap;
+      store(total, load(total) + sums[index / 3][index % 3]);
+    }
+  });
+}
+
 template <class T>
 void add(FloatKernels<T>& kernels) {
   for_each_constant<kStencilShapeCount>([&](auto shape) {
@@ -163,6 +254,8 @@ void add(FloatKernels<T>& kernels) {
       kernels.slide_gradient[grouping()][shape()] = add_gradient<Grouping{grouping()}, shape()>;
     });
   });
+  kernels.slide[static_cast<int>(Grouping::None)][kSquareShape] = slide_square<T>;
+  kernels.slide_gradient[static_cast<int>(Grouping::None)][kSquareShape] = add_square_gradient<T>;
 }
 
 }  // namespace
