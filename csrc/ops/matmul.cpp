@@ -16,21 +16,33 @@ Array multiply_and_sum(const Arrays& in) {
   return sum(a * b, Dims{-2}, false);
 }
 
-Array matrix_product(const Array& a, const Array& b) {
+Array matrix_product(const Array& a, const Array& b, bool b_is_transposed = false) {
   const TensorType result{a.dtype(), a.shape().with(a.rank() - 1, b.shape(-1))};
   if (!is_float(a.dtype()) || a.shape(-2) == 1 || b.shape(-1) == 1) {
     return composite("matmul_by_sum", {}, {a, b}, result, multiply_and_sum);
   }
-  return apply_op(Matmul(), {a, b}, result);
+  return apply_op(Matmul(b_is_transposed), {a, b}, result);
+}
+
+// All leading axes of a are rows of one product, so b's gradient needs no sum afterwards.
+Array rows_times(const Array& a, const Array& b, bool b_is_transposed) {
+  const Dims leading = a.shape().first(a.rank() - 1);
+  const Dims columns = b.shape().from(1);
+  const Array product = matrix_product(reshape(a, {leading.product(), b.shape(0)}),
+                                       reshape(b, {b.shape(0), columns.product()}), b_is_transposed);
+  return reshape(product, join(leading, columns));
 }
 
 }  // namespace
 
 std::optional<Arrays> Matmul::gradient(const Backward& use) const {
   const Array& dy = use.cotangents[0];
-  return Arrays{
-      use.if_wanted(0, [&] { return matrix_product(dy, swap_axes(use.inputs[1], -1, -2)); }),
-      use.if_wanted(1, [&] { return matrix_product(swap_axes(use.inputs[0], -1, -2), dy); })};
+  const auto flip = [](const Array& matrices) { return swap_axes(matrices, -1, -2); };
+  const Array& a = use.inputs[0];
+  return Arrays{use.if_wanted(0, [&] { return matrix_product(dy, flip(use.inputs[1])); }),
+                use.if_wanted(1, [&] {
+                  return b_is_transposed ? flip(matrix_product(flip(dy), a)) : matrix_product(flip(a), dy);
+                })};
 }
 
 Array matmul(Array a, Array b) {
@@ -40,14 +52,10 @@ Array matmul(Array a, Array b) {
   const int64_t depth = a.shape(-1);
   require(b.shape(b.rank() > 1 ? -2 : 0) == depth, "a of shape ", a.shape(), " needs b to have ",
           depth, " rows, got shape ", b.shape());
-  const Dims leading = a.shape().first(a.rank() - 1);
   if (b.rank() <= 2) {
-    // All leading axes are rows of one product, so b's gradient needs no sum afterwards.
-    const Dims columns = b.shape().from(1);
-    const Array product = matrix_product(reshape(a, {leading.product(), depth}),
-                                         reshape(b, {depth, columns.product()}));
-    return reshape(product, join(leading, columns));
+    return rows_times(a, b, false);
   }
+  const Dims leading = a.shape().first(a.rank() - 1);
   const Dims rows = leading.from(std::max(leading.size() - 1, 0));
   const std::optional<Dims> batch =
       broadcast_shapes(leading.first(leading.size() - rows.size()), b.shape().first(b.rank() - 2));
@@ -64,13 +72,13 @@ Array linear(Array x, Array w, Array bias) {
   require(x.rank() > 0 && x.shape(-1) == w.shape(1), "x must have ", w.shape(1),
           " features along its last axis for w of shape ", w.shape(), ", got ", x.shape());
   if (!bias) {
-    return matmul(x, transpose(w));
+    return rows_times(x, transpose(w), true);
   }
   require(bias.shape() == Dims{w.shape(0)}, "bias must have shape ", Dims{w.shape(0)}, ", got ",
           bias.shape());
   // Halves are rounded once, after the bias has been added.
   const DType wide = compute_type(x.dtype());
-  return astype(matmul(astype(x, wide), transpose(astype(w, wide))) + astype(bias, wide),
+  return astype(rows_times(astype(x, wide), transpose(astype(w, wide)), true) + astype(bias, wide),
                 x.dtype());
 }
 
