@@ -11,6 +11,7 @@
 #include "ops/quantized.h"
 #include "ops/reduce.h"
 #include "ops/rnn.h"
+#include "ops/softmax.h"
 
 namespace gpuops::bindings {
 namespace {

@@ -12,11 +12,6 @@
 namespace gpuops::ops {
 namespace {
 
-// Softmax does not change with this shift, so no gradient need flow through it.
-Array minus_max(const Array& x, int axis) {
-  return x - max(x, Dims{axis}, true).detached();
-}
-
 void require_broadcasts_to(const char* name, const Array& argument, const Array& x) {
   require(broadcast_shapes(x.shape(), argument.shape()) == x.shape(), name, " has shape ",
           argument.shape(), ", which does not broadcast to x of shape ", x.shape());
@@ -91,24 +86,6 @@ Array clip(Array x, Array low, Array high) {
   };
   return composite("clip_by_where", {{"has_min", has_low}, {"checks_nan", checks_nan}}, inputs,
                    x.type(), formula);
-}
-
-Array softmax(Array x, int64_t axis) {
-  promote_floats({{"x", x}});
-  const int along = normalize_axis(axis, x.rank());
-  return composite("softmax", {{"axis", along}}, {x}, x.type(), [=](const Arrays& in) {
-    const Array weights = exp(minus_max(in[0], along));
-    return weights / sum(weights, Dims{along}, true);
-  });
-}
-
-Array log_softmax(Array x, int64_t axis) {
-  promote_floats({{"x", x}});
-  const int along = normalize_axis(axis, x.rank());
-  return composite("log_softmax", {{"axis", along}}, {x}, x.type(), [=](const Arrays& in) {
-    const Array shifted = minus_max(in[0], along);
-    return shifted - log(sum(exp(shifted), Dims{along}, true));
-  });
 }
 
 Array as_seed(const Array& seed) {

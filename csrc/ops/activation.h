@@ -10,8 +10,6 @@ Array silu(Array x);
 Array leaky_relu(Array x, Array negative_slope);
 // Either bound may be null.
 Array clip(Array x, Array low, Array high);
-Array softmax(Array x, int64_t axis);
-Array log_softmax(Array x, int64_t axis);
 // Which elements are kept depends only on the seed and on their indices, on every device.
 Array dropout(Array x, double p, const Array& seed);
 // One integer, as an int64 scalar.

@@ -4,13 +4,13 @@
 // is shifted so that its best state is 0, which keeps float32 accurate over long inputs.
 #include <limits>
 
-#include "ops/activation.h"
 #include "ops/ctc.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/scan.h"
 #include "ops/shape.h"
+#include "ops/softmax.h"
 
 namespace gpuops::ops {
 namespace {

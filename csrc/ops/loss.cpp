@@ -2,12 +2,12 @@
 
 #include <limits>
 
-#include "ops/activation.h"
 #include "ops/composite.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "ops/softmax.h"
 
 namespace gpuops::ops {
 

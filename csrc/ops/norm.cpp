@@ -37,41 +37,6 @@ Array standardize(const Array& x, const Array& mean, const Array& variance, cons
   return (x - mean) * inverse * scale + bias;
 }
 
-// (x, scale, mean, variance, dy) -> (dx, dscale, dbias).
-//
-// Here and in the forward pass, x - mean is written anew for each pass over x. Fused into that
-// pass it is free, whereas sharing it would mean storing it.
-struct NormalizeGrad final : Op {
-  explicit NormalizeGrad(double eps) : eps(eps) {}
-  std::string_view name() const override { return "normalize_backward"; }
-  void describe(Description& description) const override { description.add("eps", eps); }
-
-  std::optional<Arrays> lower(const Arrays& inputs) const override {
-    const Array& x = inputs[0];
-    const Array& scale = inputs[1];
-    const Array& mean = inputs[2];
-    const Array& dy = inputs[4];
-    const int64_t count = x.size() / mean.size();
-    // A scale that is the same over each sum can be taken out of it.
-    const bool factored = scale.shape() == mean.shape();
-    const Array inverse = inverse_deviation(inputs[3], eps);
-    const Array weighted = factored ? dy : dy * scale;
-    const Array total = sum_to(weighted, mean.shape());
-    const Array moment = sum_to(weighted * (x - mean), mean.shape());
-
-    const Array offset = total / count;
-    const Array slope = moment * inverse * inverse / count;
-    const Array gain = factored ? inverse * scale : inverse;
-    const Array dx = (weighted - offset - (x - mean) * slope) * gain;
-    if (factored) {
-      return Arrays{dx, moment * inverse, total};
-    }
-    return Arrays{dx, sum_to(dy * (x - mean) * inverse, scale.shape()), sum_to(dy, scale.shape())};
-  }
-
-  double eps;
-};
-
 Arrays normalize(const Array& x, const Array& scale, const Array& bias,
                  const Dims& statistics_shape, double eps) {
   const TensorType statistic{compute_type(x.dtype()), statistics_shape};
@@ -129,6 +94,31 @@ std::optional<Arrays> Normalize::gradient(const Backward& use) const {
   const TensorType results[] = {in[0].type(), in[1].type(), in[2].type()};
   return apply_op(std::make_shared<NormalizeGrad>(eps),
                   {in[0], in[1], use.outputs[1], use.outputs[2], use.cotangents[0]}, results);
+}
+
+// Here and in the forward pass, x - mean is written anew for each pass over x. Fused into that
+// pass it is free, whereas sharing it would mean storing it. The CPU's phrases have these formulas.
+std::optional<Arrays> NormalizeGrad::lower(const Arrays& inputs) const {
+  const Array& x = inputs[0];
+  const Array& scale = inputs[1];
+  const Array& mean = inputs[2];
+  const Array& dy = inputs[4];
+  const int64_t count = x.size() / mean.size();
+  // A scale that is the same over each sum can be taken out of it.
+  const bool factored = scale.shape() == mean.shape();
+  const Array inverse = inverse_deviation(inputs[3], eps);
+  const Array weighted = factored ? dy : dy * scale;
+  const Array total = sum_to(weighted, mean.shape());
+  const Array moment = sum_to(weighted * (x - mean), mean.shape());
+
+  const Array offset = total / count;
+  const Array slope = moment * inverse * inverse / count;
+  const Array gain = factored ? inverse * scale : inverse;
+  const Array dx = (weighted - offset - (x - mean) * slope) * gain;
+  if (factored) {
+    return Arrays{dx, moment * inverse, total};
+  }
+  return Arrays{dx, sum_to(dy * (x - mean) * inverse, scale.shape()), sum_to(dy, scale.shape())};
 }
 
 Arrays batch_norm(Array x, Array scale, Array bias, Array running_mean, Array running_var,

@@ -19,6 +19,16 @@ struct Normalize final : Op {
   double eps;
 };
 
+// (x, scale, mean, variance, dy) -> (dx, dscale, dbias).
+struct NormalizeGrad final : Op {
+  explicit NormalizeGrad(double eps) : eps(eps) {}
+  std::string_view name() const override { return "normalize_backward"; }
+  void describe(Description& description) const override { description.add("eps", eps); }
+  std::optional<Arrays> lower(const Arrays& inputs) const override;
+
+  double eps;
+};
+
 // Returns y and the next running mean and variance. Any argument but x may be null, though the
 // running statistics only in training.
 Arrays batch_norm(Array x, Array scale, Array bias, Array running_mean, Array running_var,

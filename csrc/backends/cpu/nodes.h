@@ -15,7 +15,12 @@ void plan_matmul(Planner& planner);
 void plan_max_pool(Planner& planner);
 void plan_quantized_conv(Planner& planner);
 void plan_recurrent(Planner& planner);
+void plan_rows(Planner& planner);
 void plan_scatter(Planner& planner);
+
+// The kinds of node that `plan_rows` takes, and which of those it is the better way for.
+bool may_work_on_rows(const Node& node);
+bool suits_row_kernels(const Graph& graph, const Node& node);
 
 // Algorithm names, the default first.
 using Names = std::vector<std::string>;

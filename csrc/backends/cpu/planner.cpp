@@ -34,6 +34,7 @@ constexpr steps::NodePlanner<Planner> kNodes[] = {
     {is<ops::QuantizedConv>, plan_quantized_conv},
     {is<ops::RecurrentLayer>, plan_recurrent},
     {is<ops::Scatter>, plan_scatter},
+    {may_work_on_rows, plan_rows},
 };
 
 bool accepts(const Graph& graph, const Node& node) {
@@ -42,6 +43,9 @@ bool accepts(const Graph& graph, const Node& node) {
     // op.
     return (node.algorithm.empty() && !is<ops::Ctc>(node)) ||
            choose_algorithm(host(), graph, node).algorithm != kPortable;
+  }
+  if (may_work_on_rows(node)) {
+    return suits_row_kernels(graph, node);
   }
   if (is<ops::MaxPool>(node)) {
     return is_float(graph.types[node.inputs[0]].dtype);

@@ -6,10 +6,10 @@
 
 #include "backends/cudnn/descriptors.h"
 #include "backends/cudnn/nodes.h"
-#include "ops/activation.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
+#include "ops/softmax.h"
 
 namespace gpuops::cudnn {
 namespace {

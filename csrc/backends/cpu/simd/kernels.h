@@ -104,6 +104,31 @@ struct PoolRun {
   T* dx;       // Added to.
 };
 
+// Dense rows, for softmax and layer norm. Each kernel uses only what it needs.
+template <class T>
+struct Rows {
+  int64_t rows;
+  int64_t columns;
+  const T* x;  // For softmax's gradient, y.
+  const T* dy;
+  T* result;
+  const T* scale;
+  const T* bias;
+  T* mean;
+  T* variance;
+  T eps;
+  T* parameter_sums = nullptr;  // The gradients of scale and then of bias are added to these.
+};
+
+template <class T>
+struct RowKernels {
+  using Kernel = void (*)(const Rows<T>&);
+  Kernel softmax[2];  // Plain, and its logarithm.
+  Kernel softmax_grad[2];
+  Kernel layer_norm;
+  Kernel layer_norm_grad;
+};
+
 // A few units of a few samples, for one time step. Unless it says otherwise, each pointer is to
 // rows of `hidden` elements.
 template <class T>
@@ -161,6 +186,7 @@ struct FloatKernels {
   Slide<T> slide[3][kStencilShapeCount];  // By Grouping.
   Slide<T> slide_gradient[3][kStencilShapeCount];
   WinogradKernels<T> winograd[2][kWinogradShapeCount];  // Along one axis, and along two.
+  RowKernels<T> rows;
   void (*max_pool)(const PoolRun<T>&);
   void (*max_pool_grad)(const PoolRun<T>&);
   void (*cell_forward[kCellCount])(const CellStep<T>&);

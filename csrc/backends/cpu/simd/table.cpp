@@ -15,6 +15,7 @@ void add_all(Kernels& kernels) {
   add_quantized(kernels);
   add_quantized_winograd(kernels);
   add_rnn(kernels);
+  add_rows(kernels);
   add_stencil(kernels);
   add_winograd(kernels);
 }

@@ -201,6 +201,7 @@ void add_quantized(Kernels& kernels);
 void add_quantized_stencil(Kernels& kernels);
 void add_quantized_winograd(Kernels& kernels);
 void add_rnn(Kernels& kernels);
+void add_rows(Kernels& kernels);
 void add_stencil(Kernels& kernels);
 void add_winograd(Kernels& kernels);
 
