@@ -50,3 +50,11 @@ def test_a_phrase_rounds_as_its_functions_do(rng):
         np.testing.assert_array_equal(
             clipped(x, mean, factor, bias, low), np.clip((x - mean) * factor + bias, low, 1)
         )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_whole_vectors_of_floats_become_bytes_as_single_ones_do(rng, dtype):
+    special = [np.nan, np.inf, -np.inf, 2**31, 2**31 - 128, -(2**31), -3e9, 255.9, 256, -0.9, -129]
+    x = rng.permutation(np.array([*special * 3, *rng.normal(0, 300, 63)], np.float32))
+    expected = [go.astype(x[index : index + 1], dtype).item() for index in range(len(x))]
+    assert go.astype(x, dtype).tolist() == expected

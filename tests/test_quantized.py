@@ -127,6 +127,15 @@ def test_round_trip(setup, rng, dtype, axis, symmetric):
     assert not back[0, :2].any()
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("channels", [15, 16, 37])
+def test_max_pool(setup, rng, dtype, channels):
+    x = channels_last(rng.integers(0, 256, (2, channels, 9, 12)).astype(dtype))
+    for kernel, options in [(2, {}), (3, dict(stride=2, padding=1))]:
+        expected = torch.nn.functional.max_pool2d(torch.tensor(x).float(), kernel, **options)
+        assert_same(go.max_pool(setup.place(x), kernel, **options), expected.numpy().astype(dtype))
+
+
 def test_parameters_of_zeros_are_usable():
     scale, zero = go.quantization_params(np.zeros(4, np.float32), np.uint8)
     assert go.quantize(np.zeros(4, np.float32), scale, zero).tolist() == [0] * 4

@@ -43,7 +43,7 @@ Array cross_entropy(Array logits, Array labels, const std::string& reduction,
   }
 
   const auto formula = [=](const Arrays& in) {
-    const Array log_p = log_softmax(in[0], axis);
+    const Array& log_p = in[0];
     Array terms;
     Array count;
     if (soft) {
@@ -53,7 +53,9 @@ Array cross_entropy(Array logits, Array labels, const std::string& reduction,
       const Array label = reshape(in[1], shape.with(axis, 1));
       const Array counts = not_equal(label, ignore_index);
       const Array classes = iota(along_axis(shape.size(), axis, shape[axis]));
-      terms = pick(equal(classes, pick(counts, label, -1)), log_p, 0);
+      // Floats are quicker to compare, as long as they are exact.
+      const DType key = shape[axis] <= 1 << 24 ? log_p.dtype() : DType::Int64;
+      terms = pick(equal(astype(classes, key), astype(pick(counts, label, -1), key)), log_p, 0);
       count = sum(counts, std::nullopt, false);
     }
     const Array losses = -sum(terms, Dims{axis}, false);
@@ -63,9 +65,14 @@ Array cross_entropy(Array logits, Array labels, const std::string& reduction,
     const Array total = sum(losses, std::nullopt, false);
     return how == LossReduction::Sum ? total : total / count;
   };
-  return composite(
-      "cross_entropy", {{"reduction", int(how)}, {"ignore_index", double(ignore_index)}},
-      {logits, labels}, {logits.dtype(), how == LossReduction::None ? samples : Dims{}}, formula);
+  // Halves are rounded once. The softmax stays outside, or the gradient would compute it again.
+  const DType wide = compute_type(logits.dtype());
+  const Arrays inputs{log_softmax(astype(logits, wide), axis),
+                      soft ? astype(labels, wide) : labels};
+  return astype(
+      composite("cross_entropy", {{"reduction", int(how)}, {"ignore_index", double(ignore_index)}},
+                inputs, {wide, how == LossReduction::None ? samples : Dims{}}, formula),
+      logits.dtype());
 }
 
 }  // namespace gpuops::ops

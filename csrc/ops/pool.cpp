@@ -39,7 +39,7 @@ std::optional<Arrays> MaxPool::lower(const Arrays& inputs) const {
     const Array seen = slice(padded, window.seen_by(tap, padded.shape(), shape));
     best = best ? maximum(best, seen) : seen;
   });
-  return Arrays{best};
+  return Arrays{window.kernel.product() > 1 ? best : copy(best)};
 }
 
 std::optional<Arrays> MaxPool::gradient(const Backward& use) const {

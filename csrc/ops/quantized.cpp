@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/backend.h"
+#include "ops/activation.h"
 #include "ops/composite.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -115,7 +116,9 @@ DType type_of_zero_point(const Array& zero_point, DType otherwise) {
 
 Array saturate(const Array& real, const Array& zero_point, DType dtype) {
   const Array shifted = unary(Function::Round, real) + zero_point;
-  return astype(minimum(maximum(shifted, range_of(dtype).lowest), range_of(dtype).highest), dtype);
+  return astype(
+      clip(shifted, Term(range_of(dtype).lowest).array, Term(range_of(dtype).highest).array),
+      dtype);
 }
 
 Array centered(const Array& q, const Array& zero_point) {

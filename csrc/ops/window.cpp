@@ -53,7 +53,9 @@ void Window::describe(Description& description) const {
 }
 
 Array Window::pad(const Array& x, const Array& fill) const {
-  return ops::pad(x, join({0, 0}, before), join({0, 0}, after), fill);
+  return std::ranges::max(join(before, after)) == 0
+             ? x
+             : ops::pad(x, join({0, 0}, before), join({0, 0}, after), fill);
 }
 
 Region Window::seen_by(const Dims& tap, const Dims& padded_shape, const Dims& output_shape) const {

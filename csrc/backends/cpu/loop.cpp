@@ -27,12 +27,14 @@ int first_reduced_array(const TileProgram& program, size_t input_count) {
   return -1;
 }
 
-// Apart from phrases.
+// Apart from phrases, and from a conversion at either end.
 bool is_one_chain(const TileProgram& program) {
   size_t covered = 0;
   size_t longest = 0;
   for (const TileProgram::Instruction& instruction : program.instructions) {
-    covered += instruction.phrase >= 0;
+    const bool is_end = &instruction == &program.instructions.front() ||
+                        &instruction == &program.instructions.back();
+    covered += instruction.phrase >= 0 || (instruction.convert && is_end);
     longest = std::max(longest, instruction.chain_length);
   }
   return !program.instructions.empty() && covered + longest == program.instructions.size();

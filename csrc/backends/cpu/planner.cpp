@@ -48,7 +48,9 @@ bool accepts(const Graph& graph, const Node& node) {
     return suits_row_kernels(graph, node);
   }
   if (is<ops::MaxPool>(node)) {
-    return is_float(graph.types[node.inputs[0]].dtype);
+    const TensorType& x = graph.types[node.inputs[0]];
+    return is_float(x.dtype) ||
+           (is_integer(x.dtype) && size_of(x.dtype) == 1 && x.shape[1] >= kFewestPooledBytes);
   }
   return passes::is_fusable(node) || steps::common_planner(node) ||
          steps::find_planner(kNodes, node);

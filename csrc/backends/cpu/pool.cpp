@@ -20,7 +20,7 @@ template <class T>
 struct PoolKernel {
   void operator()(const Frame& frame) const {
     const int64_t lines = y.size() / (y.shape[1] * y.shape.back());
-    const double work = double(y.size() * window.kernel.product()) / 4;
+    const double work = double(y.size() * window.kernel.product()) / (sizeof(T) > 1 ? 4 : 16);
     // Windows of one image may overlap, so in the gradient an image has one owner.
     const int64_t lines_per_task = dx ? lines / y.shape[0] : 1;
     parallel_ranges(lines / lines_per_task, work, [&](Range range) {
@@ -119,6 +119,15 @@ void plan_max_pool(Planner& planner) {
   const ops::Window& window = node.as<ops::WindowOp>()->window;
   const Dims order = channels_last(window.rank() + 2);
   const Operand first = planner.dense_input(0, order);
+  const auto add_bytes = [&]<class T>(void (*kernel)(const PoolRun<T>&)) {
+    planner.add_step("vectors along the channels",
+                     PoolKernel<T>{kernel, window, first, planner.output(0, order)});
+  };
+  if (!is_float(first.dtype)) {
+    const QuantizedKernels& kernels = planner.kernels().quantized;
+    return first.dtype == DType::Int8 ? add_bytes(kernels.max_pool_int8)
+                                      : add_bytes(kernels.max_pool_uint8);
+  }
   with_float_type(first.dtype, [&]<class T>(T) {
     const FloatKernels<T>& kernels = planner.kernels().of<T>();
     PoolKernel<T> kernel{kernels.max_pool, window, first};

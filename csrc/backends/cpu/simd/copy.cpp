@@ -118,8 +118,7 @@ void fill_rows(Tile<T> tile) {
 template <class T>
 void copy_transposed(Tile<T> tile) {
   // Squares of small elements would not fit in the registers at full width.
-  using Narrow = std::conditional_t<XSIMD_WITH_NEON64, xsimd::neon64, xsimd::sse2>;
-  using Batch = xsimd::batch<T, std::conditional_t<sizeof(T) >= 4, Arch, Narrow>>;
+  using Batch = xsimd::batch<T, std::conditional_t<sizeof(T) >= 4, Arch, NarrowArch>>;
   constexpr int kSize = Batch::size;
   for (int64_t row = 0; row < tile.rows; row += kSize) {
     for (int64_t column = 0; column < tile.columns; column += kSize) {
@@ -206,6 +205,27 @@ int64_t convert_vectors(const float* source, Float16* destination, int64_t count
                      _mm256_cvtps_ph(_mm256_loadu_ps(source + index), _MM_FROUND_TO_NEAREST_INT));
   }
   return count / 8 * 8;
+}
+
+// What int32 cannot hold converts to its lowest value, whose last byte is right except at the top.
+template <class Byte>
+  requires(std::is_integral_v<Byte> && sizeof(Byte) == 1)
+int64_t convert_vectors(const float* source, Byte* destination, int64_t count) {
+  for (int64_t index = 0; index + 32 <= count; index += 32) {
+    const auto bytes = [&](int part) {
+      const __m256 real = _mm256_loadu_ps(source + index + 8 * part);
+      const __m256i is_above =
+          _mm256_castps_si256(_mm256_cmp_ps(real, _mm256_set1_ps(0x1p31f), _CMP_GE_OQ));
+      return _mm256_and_si256(_mm256_or_si256(_mm256_cvttps_epi32(real), is_above),
+                              _mm256_set1_epi32(0xff));
+    };
+    const __m256i packed = _mm256_packus_epi16(_mm256_packs_epi32(bytes(0), bytes(1)),
+                                               _mm256_packs_epi32(bytes(2), bytes(3)));
+    _mm256_storeu_si256(
+        reinterpret_cast<__m256i*>(destination + index),
+        _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
+  return count / 32 * 32;
 }
 #endif
 

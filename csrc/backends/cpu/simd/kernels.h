@@ -104,6 +104,8 @@ struct PoolRun {
   T* dx;       // Added to.
 };
 
+inline constexpr int64_t kFewestPooledBytes = 16;  // The channels that 8-bit pooling needs.
+
 // Dense rows, for softmax and layer norm. Each kernel uses only what it needs.
 template <class T>
 struct Rows {
@@ -204,6 +206,8 @@ struct QuantizedKernels {
   // For four weights of `slide`. Two have the even lines and the odd ones, as 16-bit pairs.
   int64_t stencil_words;
   bool quads_are_unsigned;  // In a and in x.
+  void (*max_pool_uint8)(const PoolRun<uint8_t>&);
+  void (*max_pool_int8)(const PoolRun<int8_t>&);
   void (*enter_tile)(const ByteTile&);
   void (*leave_tile)(const ByteTile&);  // At most four vectors of channels.
   // Returns whether all are below 1.

@@ -1,4 +1,4 @@
-// The formulas that have a loop of their own, because training spends so long in them. A fused
+// The formulas that have a loop of their own, because models spend so long in them. A fused
 // group uses one wherever it holds that formula. They round as their functions do one by one.
 #pragma once
 
@@ -53,9 +53,17 @@ using Moments = Sums<Weight, Times<Weight, Centered>>;
 template <class Cotangent>
 using Dx = Times<Minus<Minus<Cotangent, Offset>, Times<Centered, Slope>>, Gain>;
 
+// Of ops/quantized.cpp and ops/activation.cpp.
+using Quantized =
+    Call<Function::Clip, Plus<Call<Function::Round, Call<Function::Divide, X, Factor>>, Bias>, Low,
+         High>;
+using Dequantized = Times<Centered, Factor>;
+using Leaky = Call<Function::Where, Call<Function::Less, Zero, X>, X, Times<X, Slope>>;
+
 // The first that fits is taken.
 using All = std::tuple<Moments<Centered>, Moments<RectifiedDy>, Moments<ClippedDy>, Moments<Dy>,
-                       Dx<RectifiedDy>, Dx<ClippedDy>, Dx<Dy>, Rectified, Clipped, Normalized>;
+                       Dx<RectifiedDy>, Dx<ClippedDy>, Dx<Dy>, Rectified, Clipped, Normalized,
+                       Quantized, Dequantized, Leaky>;
 inline constexpr int kCount = std::tuple_size_v<All>;
 
 }  // namespace gpuops::cpu::phrases

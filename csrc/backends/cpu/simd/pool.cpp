@@ -66,6 +66,24 @@ void max_pool_grad(const PoolRun<T>& job) {
   }
 }
 
+// Bytes have no masks, so the last vector overlaps the one before.
+template <class T>
+void max_pool_bytes(const PoolRun<T>& job) {
+  using Bytes = xsimd::batch<T, NarrowArch>;
+  const PoolRun<T> run = job;
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    for (int64_t vector = 0; vector * kFewestPooledBytes < run.channels; ++vector) {
+      const int64_t channel = stencil_channel(vector, kFewestPooledBytes, run.channels);
+      const T* x = run.x + pixel * run.x_step + channel;
+      Bytes best = Bytes::load_unaligned(x + run.taps[0]);
+      for (int64_t tap = 1; tap < run.tap_count; ++tap) {
+        best = xsimd::max(best, Bytes::load_unaligned(x + run.taps[tap]));
+      }
+      best.store_unaligned(run.y + pixel * run.channels + channel);
+    }
+  }
+}
+
 template <class T>
 void add(FloatKernels<T>& kernels) {
   kernels.max_pool = max_pool<T>;
@@ -77,6 +95,8 @@ void add(FloatKernels<T>& kernels) {
 void add_pool(Kernels& kernels) {
   add(kernels.float32);
   add(kernels.float64);
+  kernels.quantized.max_pool_uint8 = max_pool_bytes<uint8_t>;
+  kernels.quantized.max_pool_int8 = max_pool_bytes<int8_t>;
 }
 
 }  // namespace gpuops::cpu::GPUOPS_ISA

@@ -51,6 +51,9 @@ using Arch = xsimd::neon64;
 using Arch = xsimd::sse2;
 #endif
 
+// With 16 bytes.
+using NarrowArch = std::conditional_t<XSIMD_WITH_NEON64, xsimd::neon64, xsimd::sse2>;
+
 inline constexpr int kRegisters = XSIMD_WITH_AVX512BW || XSIMD_WITH_NEON64 ? 32 : 16;
 inline constexpr int kPanelVectors = kRegisters / 8;
 
