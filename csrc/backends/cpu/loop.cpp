@@ -7,13 +7,11 @@
 #include "backends/cpu/copy.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/threads.h"
+#include "backends/cpu/tile_size.h"
 
 namespace gpuops::cpu {
 namespace {
 
-constexpr int64_t kTileSize = 1024;
-constexpr int64_t kChainedTileSize = 4096;
-constexpr int64_t kPhraseTileSize = 16384;
 constexpr int64_t kBytesAhead = 8192;
 // Fetching a whole block at once would fill the queue of cache misses, and stall.
 constexpr int kLinksPerFetch = 3;
@@ -25,63 +23,6 @@ int first_reduced_array(const TileProgram& program, size_t input_count) {
     }
   }
   return -1;
-}
-
-// Apart from phrases, and from a conversion at either end.
-bool is_one_chain(const TileProgram& program) {
-  size_t covered = 0;
-  size_t longest = 0;
-  for (const TileProgram::Instruction& instruction : program.instructions) {
-    const bool is_end = &instruction == &program.instructions.front() ||
-                        &instruction == &program.instructions.back();
-    covered += instruction.phrase >= 0 || (instruction.convert && is_end);
-    longest = std::max(longest, instruction.chain_length);
-  }
-  return !program.instructions.empty() && covered + longest == program.instructions.size();
-}
-
-// Walk 0 of the result is no array and only sets the order, so array i has walk i + 1.
-Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arrays,
-                     const Dims& order, int reduced_array) {
-  std::vector<Dims> strides{Layout::dense(arrays[0], order).strides};
-  for (const Operand& array : arrays) {
-    strides.push_back(array.strides);
-  }
-  const auto tile = [&](int64_t size) {
-    return Tiling(arrays[0].shape, strides, size, reduced_array < 0 ? -1 : reduced_array + 1);
-  };
-  // One loop from memory to memory has no buffers to keep in cache, and runs better in long tiles.
-  if (program.instructions.size() + (reduced_array >= 0) == 1 && program.outputs.size() == 1) {
-    Tiling tiling = tile(8 * kTileSize);
-    bool is_direct = true;
-    for (int array = 0; array < std::ssize(arrays); ++array) {
-      is_direct = is_direct && (array == reduced_array || tiling.is_dense(array + 1));
-    }
-    if (is_direct) {
-      return tiling;
-    }
-  }
-  // A chain keeps only a block of most values and a phrase none, which leaves the cache room for
-  // longer tiles.
-  for (const int64_t size : {kPhraseTileSize, kChainedTileSize}) {
-    const bool is_lone_phrase =
-        program.instructions.size() == 1 && program.instructions[0].phrase >= 0;
-    if (size == kPhraseTileSize ? !is_lone_phrase : !is_one_chain(program)) {
-      continue;
-    }
-    Tiling tiling = tile(size);
-    size_t buffers = 0;
-    for (size_t array = 0; array < arrays.size(); ++array) {
-      const bool is_input = array + program.outputs.size() < arrays.size();
-      const bool is_repeated = tiling.walk(array + 1).row == 0 &&
-                               (is_input ? program.is_chained[array] : is_lone_phrase);
-      buffers += !tiling.is_dense(array + 1) && !is_repeated;
-    }
-    if (buffers <= (size == kPhraseTileSize ? 0 : 2)) {
-      return tiling;
-    }
-  }
-  return tile(kTileSize);
 }
 
 // How often a row is repeated for Reach::Row.
@@ -324,8 +265,7 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
     (is_reduced ? reduced_tiles_ : kept_tiles_) *= tiling_.grid()[axis];
   }
   constexpr int64_t kEnoughTasks = 64;
-  const int64_t tile = tiling_.tile_rows() * tiling_.tile_columns();
-  const int64_t fewest = tile > 8 * kTileSize ? 1 : tile > 2 * kTileSize ? 4 : 32;
+  const int64_t fewest = fewest_tiles_in_chunk(tiling_);
   chunks_ = ceil_div(reduced_tiles_,
                      std::clamp<int64_t>(reduced_tiles_ * kept_tiles_ / kEnoughTasks, fewest, 256));
 }
