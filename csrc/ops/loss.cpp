@@ -69,10 +69,10 @@ Array cross_entropy(Array logits, Array labels, const std::string& reduction,
   const DType wide = compute_type(logits.dtype());
   const Arrays inputs{log_softmax(astype(logits, wide), axis),
                       soft ? astype(labels, wide) : labels};
-  return astype(
-      composite("cross_entropy", {{"reduction", int(how)}, {"ignore_index", double(ignore_index)}},
-                inputs, {wide, how == LossReduction::None ? samples : Dims{}}, formula),
-      logits.dtype());
+  return astype(composite("negative_log_likelihood",
+                          {{"reduction", int(how)}, {"ignore_index", double(ignore_index)}}, inputs,
+                          {wide, how == LossReduction::None ? samples : Dims{}}, formula),
+                logits.dtype());
 }
 
 }  // namespace gpuops::ops
