@@ -53,3 +53,18 @@ def test_bytes_are_exact(rng):
         types = [TYPES[index] for index in rng.integers(2, size=3)]
         args = draw_arguments(rng, x, w, *types, symmetric=rng.integers(4) > 0)
         assert_same(go.quantized_conv(*args, **options), by_definition(*args, **options))
+
+
+def test_thin_pointwise_layers_stay_row_major(rng):
+    def ours(x, w, bias):
+        return go.conv(x, w[::-1, ::2], bias[::-1])
+
+    def theirs(x, w, bias):
+        return torch_conv(x, w.flip(0)[:, ::2], bias.flip(0))
+
+    for size in [(128,), (385,), (23, 41), (3, 9, 7)] * 3:
+        batch, inputs, outputs = rng.integers([1, 2, 2], [6, 90, 90])
+        shapes = (batch, inputs, *size), (outputs, 2 * inputs, *[1] * len(size)), (outputs,)
+        args = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        assert "on row-major images" in str(go.compile(ours).explain(*args))
+        assert_close(our_vjp(ours, *args), torch_vjp(theirs, args))

@@ -1,6 +1,7 @@
 // Plans a convolution with the algorithm that was chosen for it.
 #include "backends/cpu/conv/blocked.h"
 #include "backends/cpu/conv/choice.h"
+#include "backends/cpu/conv/planar.h"
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/isa.h"
@@ -152,6 +153,9 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
   const Dims order = channels_last(rank);
   const std::string how = text(choice.algorithm, " (", choice.reason, ")");
   const ConvProblem problem(op);
+  if (stays_planar(planner, problem)) {
+    return plan_planar(planner, problem, how + ", on row-major images");
+  }
   const std::vector<ConvAlgorithm> candidates =
       conv_candidates(problem, planner.kernels().lanes<T>());
   const auto kernel = std::make_shared<const ConvKernel<T>>(

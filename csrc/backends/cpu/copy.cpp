@@ -8,7 +8,7 @@ StridedCopy::StridedCopy(const Kernels& kernels, const Layout& from, const Layou
     : kernel_(copy_kernel(kernels, size_of(to.dtype))),
       element_bytes_(size_of(to.dtype)),
       work_(4.0 * double(to.bytes()) / double(kernels.vector_bytes)),
-      tiling_(to.shape, std::array{to.strides, from.strides}, 4096) {}
+      tiling_(to.shape, std::array{to.strides, from.strides}, 16384) {}
 
 void StridedCopy::run(const void* from, void* to) const {
   const Tiling::Walk& destination = tiling_.walk(0);

@@ -10,7 +10,6 @@ using Axis = Sweep::Axis;
 Slabs filter_slabs(const Channels& channels, const Sweep& sweep, int64_t threads) {
   // Threads that share out the pixels each need a whole gradient of their own, which pays only
   // while that is small, in itself or next to the images that a dense layer would else read twice.
-  constexpr int64_t kSmallGradient = 64 << 10;
   const int64_t share = channels.groups() > 1
                             ? 0
                             : sweep.pixels() * (channels.sources() + channels.outputs()) / threads;

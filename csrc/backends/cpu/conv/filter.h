@@ -5,6 +5,9 @@
 
 namespace gpuops::cpu {
 
+// In elements. Each thread can afford a copy of its own.
+inline constexpr int64_t kSmallGradient = 64 << 10;
+
 // How a weight gradient is cut along its channels.
 struct Slabs {
   int64_t count;
