@@ -28,8 +28,9 @@ Array matrix_product(const Array& a, const Array& b, bool b_is_transposed = fals
 Array rows_times(const Array& a, const Array& b, bool b_is_transposed) {
   const Dims leading = a.shape().first(a.rank() - 1);
   const Dims columns = b.shape().from(1);
-  const Array product = matrix_product(reshape(a, {leading.product(), b.shape(0)}),
-                                       reshape(b, {b.shape(0), columns.product()}), b_is_transposed);
+  const Array product =
+      matrix_product(reshape(a, {leading.product(), b.shape(0)}),
+                     reshape(b, {b.shape(0), columns.product()}), b_is_transposed);
   return reshape(product, join(leading, columns));
 }
 
@@ -41,7 +42,8 @@ std::optional<Arrays> Matmul::gradient(const Backward& use) const {
   const Array& a = use.inputs[0];
   return Arrays{use.if_wanted(0, [&] { return matrix_product(dy, flip(use.inputs[1])); }),
                 use.if_wanted(1, [&] {
-                  return b_is_transposed ? flip(matrix_product(flip(dy), a)) : matrix_product(flip(a), dy);
+                  return b_is_transposed ? flip(matrix_product(flip(dy), a))
+                                         : matrix_product(flip(a), dy);
                 })};
 }
 
