@@ -127,7 +127,7 @@ void bind_sequences(py::module_& module) {
                "seed", "algorithm", "nonlinearity"},
               [=](Array x, std::vector<Arrays> weights, Arrays state, Optional lengths,
                   bool bidirectional, bool batch_first, double dropout, Optional seed,
-                  string algorithm, string nonlinearity) {
+                  string algorithm, const string& nonlinearity) {
                 require(nonlinearity == "tanh" || nonlinearity == "relu",
                         "nonlinearity must be 'tanh' or 'relu', got '", nonlinearity, "'");
                 return ops::recurrent(nonlinearity == "relu" ? Cell::Relu : kind, x, weights, state,
