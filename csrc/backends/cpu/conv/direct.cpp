@@ -9,6 +9,7 @@ using Axis = Sweep::Axis;
 DirectSweep::Partition DirectSweep::partition(const Sweep& sweep, const Channels& channels,
                                               int64_t element_bytes, int64_t lanes,
                                               bool always_stages) {
+  constexpr int64_t kFewestPixels = 48;
   int64_t slabs = channels.fewest_slabs();
   int64_t pixels = pixels_in_cache(sweep, channels, element_bytes, 128);
   const int64_t threads = threads_for(work_of(sweep, channels, lanes));
@@ -17,10 +18,13 @@ DirectSweep::Partition DirectSweep::partition(const Sweep& sweep, const Channels
     // Few pixels, as in one small image: threads are better off sharing out the weights.
     const int64_t panels = std::ssize(channels.panels());
     if (channels.outputs() * sweep.taps() > sweep.pixels()) {
-      slabs = std::max(slabs, std::gcd(panels, tasks));
+      // Equal slabs, unless those would leave the threads short of tasks.
+      const int64_t equal = std::gcd(panels, tasks);
+      const bool are_enough = equal * (sweep.pixels() / kFewestPixels) >= tasks;
+      slabs = std::max(slabs, are_enough ? equal : std::min(panels, tasks));
     }
     pixels = std::clamp<int64_t>(sweep.pixels() / ceil_div(tasks, slabs),
-                                 std::min<int64_t>(pixels, 48), pixels);
+                                 std::min(pixels, kFewestPixels), pixels);
   }
   const bool stages = always_stages || needs_staging(sweep, channels, lanes);
   return {slabs, pixels, stages ? channels.staged_pitch(slabs) : 0};
