@@ -41,6 +41,23 @@ def test_batch_norm_with_an_activation(rng, activation, shape, channels_last, dt
     assert_close(actual, torch_vjp(theirs, args), 100 * np.finfo(dtype).eps)
 
 
+def test_the_formulas_of_the_ops_are_found():
+    def found(function):
+        explanation = go.compile(function).explain(np.ones((4, 3, 50), np.float32))
+        return str(explanation).count("by a loop of its own")
+
+    def norm(x):
+        return go.batch_norm(x, x[0, :, 0], x[1, :, 0], None, None, training=True)[0]
+
+    for activate, _ in ACTIVATIONS.values():
+        assert found(lambda x, f=activate: f(norm(x), x)) == 2
+        # The gradient's sums share a pass with the result.
+        assert found(lambda x, f=activate: our_vjp(lambda x: f(norm(x), x), x)) == 3
+    assert found(go.leaky_relu) == 1
+    assert found(lambda x: go.quantize(x, 0.1, np.uint8(3))) == 1
+    assert found(lambda x: go.dequantize(go.astype(x, np.int8), 0.1, np.int8(3))) == 1
+
+
 def test_a_phrase_rounds_as_its_functions_do(rng):
     x = rng.standard_normal((301, 37), np.float32)
     x[0, :3] = np.nan, np.inf, -np.inf

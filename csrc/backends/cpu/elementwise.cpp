@@ -43,8 +43,11 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
   for (const Node& node : body.nodes) {
     names.append(names.empty() ? "" : ", ").append(node.op->name());
   }
-  planner.add_step(text(names, " in one pass over ", shape),
-                   [loop](const Frame& frame) { loop->run(frame); });
+  const bool has_phrase = std::ranges::any_of(
+      program.instructions, [](const auto& instruction) { return instruction.phrase >= 0; });
+  planner.add_step(
+      text(names, " in one pass over ", shape, has_phrase ? ", by a loop of its own" : ""),
+      [loop](const Frame& frame) { loop->run(frame); });
 
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Operand& wide = wide_outputs[index];

@@ -199,8 +199,8 @@ struct FloatKernels {
 struct QuantizedKernels {
   Multiply<int32_t> multiply_pairs;     // Words of two int16.
   Multiply<int32_t> multiply_diagonal;  // One byte of a for each column, and one int16 in b.
-  // These two take words of four bytes, signed in the weights, and multipliers below 1. May be
-  // null.
+  // These two take words of four bytes, signed in the weights, and multipliers below 1. Either may
+  // be null.
   Multiply<int32_t> multiply_quads;
   Slide<int32_t> slide[kStencilShapeCount];
   // For four weights of `slide`. Two have the even lines and the odd ones, as 16-bit pairs.
