@@ -45,10 +45,6 @@ bool is_readable_constant(const Array& array) {
          &array.tensor().device() == &host() && array.tensor().is_dense(array.tensor().order());
 }
 
-bool is_8_bit(DType dtype) {
-  return dtype == DType::Int8 || dtype == DType::UInt8;
-}
-
 void require_8_bit(const char* name, DType dtype) {
   require_type(is_8_bit(dtype), name, " must be int8 or uint8, got ", dtype);
 }

@@ -5,6 +5,10 @@
 
 namespace gpuops::ops {
 
+inline bool is_8_bit(DType dtype) {
+  return dtype == DType::Int8 || dtype == DType::UInt8;
+}
+
 // The inputs are those of DirectML's descriptor. Scales are float32, zero points have the type of
 // their array, and the bias is int32. w's scale and zero point and the bias have shape (K,); the
 // other scales and zero points are scalars.

@@ -244,21 +244,21 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
       chunk_strides_(program_.outputs.size()),
       work_(double(arrays_[0].size()) * program_.cost / double(kernels.lanes<float>())) {
   assign_homes();
-  constexpr int64_t kLargeSize = 1 << 19;
-  // A single loop keeps the hardware prefetcher busy by itself.
-  const bool looks_ahead =
-      arrays_[0].size() >= kLargeSize && program_.instructions.size() + (reduced_array_ >= 0) > 1;
-  for (size_t array = 0; looks_ahead && array < arrays_.size(); ++array) {
-    if (tiling_.is_dense(array + 1) && !arrays_[array].is_broadcast()) {
-      streams_.push_back(array);
-    }
-  }
   const int64_t blocks = ceil_div(tiling_.tile_rows() * tiling_.tile_columns(),
                                   4 * kernels.panel_vectors * kernels.lanes<float>());
   for (std::span rest(program_.instructions); !rest.empty();) {
     const auto length = std::max<int64_t>(rest[0].chain_length, 1);
     fetches_ += length > 1 ? blocks * ceil_div(length, kLinksPerFetch) : rest[0].phrase < 0;
     rest = rest.subspan(length);
+  }
+  constexpr int64_t kLargeSize = 1 << 19;
+  // A single loop keeps the hardware prefetcher busy by itself, and a phrase does its own fetching.
+  const bool looks_ahead = arrays_[0].size() >= kLargeSize && fetches_ > 0 &&
+                           program_.instructions.size() + (reduced_array_ >= 0) > 1;
+  for (size_t array = 0; looks_ahead && array < arrays_.size(); ++array) {
+    if (tiling_.is_dense(array + 1) && !arrays_[array].is_broadcast()) {
+      streams_.push_back(array);
+    }
   }
   for (int axis = 0; axis < tiling_.grid().size(); ++axis) {
     const bool is_reduced = reduced_array_ >= 0 && tiling_.walk(reduced_array_ + 1).grid[axis] == 0;
@@ -313,9 +313,9 @@ void Loop::assign_homes() {
 
   for (size_t slot = 0; slot < input_count_; ++slot) {
     const Reach least = least_reach(slot);
-    const Reach reach = least == Reach::Block && !needs_whole_tile[slot]    ? Reach::Block
-                        : least != Reach::Tile && program_.is_chained[slot] ? Reach::Row
-                                                                            : Reach::Tile;
+    const bool is_enough =
+        least == Reach::Block ? !needs_whole_tile[slot] : program_.is_chained[slot];
+    const Reach reach = is_enough ? least : Reach::Tile;
     homes_[slot] = tiling_.is_dense(slot + 1) ? Home{static_cast<int>(slot)}
                                               : Home{-1, add_buffer(reach), reach};
   }

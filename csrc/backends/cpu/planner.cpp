@@ -49,8 +49,7 @@ bool accepts(const Graph& graph, const Node& node) {
   }
   if (is<ops::MaxPool>(node)) {
     const TensorType& x = graph.types[node.inputs[0]];
-    return is_float(x.dtype) ||
-           (is_integer(x.dtype) && size_of(x.dtype) == 1 && x.shape[1] >= kFewestPooledBytes);
+    return is_float(x.dtype) || (ops::is_8_bit(x.dtype) && x.shape[1] >= kFewestPooledBytes);
   }
   return passes::is_fusable(node) || steps::common_planner(node) ||
          steps::find_planner(kNodes, node);

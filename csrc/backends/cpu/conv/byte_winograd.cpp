@@ -2,8 +2,6 @@
 //
 // With its halves doubled, the weights' transform is whole, and the sums come out four times too
 // large. On the way they may wrap, so it is exact as long as four times the true sum fits.
-#include <numeric>
-
 #include "backends/cpu/conv/bytes.h"
 #include "backends/cpu/conv/channels.h"
 #include "backends/cpu/conv/tiles.h"
