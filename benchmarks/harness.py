@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import gpuops as go
 
 #: Named ways to do the same work, such as in either memory order. The fastest one counts.
-Variants: TypeAlias = dict[str, Callable[[], Any]]
+type Variants = dict[str, Callable[[], Any]]
 
 
 # The command line sets these.

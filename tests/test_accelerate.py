@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -164,12 +165,10 @@ def test_torch_compile_keeps_convolutions_in_one_graph():
 @pytest.mark.parametrize(
     "convert",
     [
-        lambda model, x: torch.jit.script(model),
-        lambda model, x: torch.jit.trace(model, x),
         lambda model, x: torch.export.export(model, (x,)).module(),
         lambda model, x: lambda x: torch.vmap(model)(x),
     ],
-    ids=["script", "trace", "export", "vmap"],
+    ids=["export", "vmap"],
 )
 def test_other_transforms_get_pytorchs_own_ops(convert):
     stock, x = nn.Sequential(nn.Conv1d(2, 3, 2)), torch.randn(4, 2, 5)
@@ -177,6 +176,13 @@ def test_other_transforms_get_pytorchs_own_ops(convert):
     actual, was_ours = runs_on_gpuops(lambda: converted(x + 1))
     assert not was_ours
     torch.testing.assert_close(actual, stock(x + 1))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_tracing_onnx_exporter_sees_pytorchs_own_ops(tmp_path):
+    model, path = accelerate(nn.Conv1d(2, 3, 2)), tmp_path / "model.onnx"
+    torch.onnx.export(model, (torch.randn(4, 2, 5),), path, dynamo=False)
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["Conv"]
 
 
 def test_a_resnet_from_transformers():

@@ -44,8 +44,8 @@ jobs:
           path: dist
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
-      - run: pip install "cibuildwheel>=4.2,<5"
+          python-version-file: .python-version
+      - run: pip install "cibuildwheel>=4.4,<5"
       - run: cibuildwheel --output-dir dist dist/*.tar.gz
       - uses: actions/upload-artifact@v4
         with:
@@ -54,7 +54,7 @@ jobs:
 
       - name: Install one wheel with the test tools
         if: runner.os != 'Linux'
-        run: pip install "$(echo dist/*-cp312-*.whl)[test]" && python -m gpuops info | tee info.txt
+        run: pip install "$(echo dist/*-cp314-*.whl)[test]" && python -m gpuops info | tee info.txt
 
       # The runners have no GPU, and WARP is Windows' software adapter.
       - name: Check the DirectML back end through WARP

@@ -1,7 +1,7 @@
 """The same layers on gpuops and on PyTorch. Each takes its parameters from a list, in order."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -116,7 +116,7 @@ class TorchLayers(Parameters):
         return F.ctc_loss(logits.log_softmax(2), labels, frames, lengths)
 
 
-Layers: TypeAlias = GpuopsLayers | TorchLayers
+type Layers = GpuopsLayers | TorchLayers
 
 
 def initial_parameters(model: Callable[..., Any], *batch: Any) -> tuple[list[Any], list[Any]]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from harness import Case, channels_last, normal, on_gpu, place, tensor
 
 from .layers import GpuopsLayers, Layers, TorchLayers, initial_parameters
 
-Model: TypeAlias = Callable[..., Any]
+type Model = Callable[..., Any]
 RATE = 1e-3
 
 

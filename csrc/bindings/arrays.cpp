@@ -25,7 +25,7 @@ struct NumpyBuffer final : Buffer {
 
   ~NumpyBuffer() override {
     if (Py_IsInitialized()) {
-      const PyGILState_STATE state = take_gil(PyGILState_Ensure);
+      const PyGILState_STATE state = PyGILState_Ensure();
       Py_DECREF(owner);
       PyGILState_Release(state);
     }
@@ -126,7 +126,7 @@ Tensor on_host(const Tensor& tensor) {
   if (&tensor.device() == &host()) {
     return tensor;
   }
-  const ReleasedGil released;
+  const py::gil_scoped_release released;
   const std::optional<Tensor> mapped = tensor.device().map(tensor);
   return mapped ? *mapped : transfer(tensor, host());
 }

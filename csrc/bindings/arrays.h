@@ -4,7 +4,6 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
-#include "bindings/gil.h"
 #include "core/backend.h"
 #include "core/trace.h"
 

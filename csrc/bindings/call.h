@@ -79,7 +79,7 @@ void define_op(py::module_& module, const char* op,
       auto name = names.begin();
       std::apply([&](auto&... argument) { (call.read(objects, *name++, argument), ...); },
                  arguments);
-      std::optional<ReleasedGil> released;
+      std::optional<py::gil_scoped_release> released;
       if (call.is_long()) {
         released.emplace();
       }

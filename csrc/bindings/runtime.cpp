@@ -50,7 +50,7 @@ py::list describe_backends() {
   py::list rows;
   for (const BackendEntry& entry : backends()) {
     const Discovery& status = [&]() -> const Discovery& {
-      const ReleasedGil released;
+      const py::gil_scoped_release released;
       return entry.discover();
     }();
     py::dict devices;
@@ -76,7 +76,7 @@ Backend& device_named(const std::string& name) {
   if (name == "cpu") {
     return host();
   }
-  const ReleasedGil released;
+  const py::gil_scoped_release released;
   return find_device(name);
 }
 
@@ -84,7 +84,7 @@ Tensor moved_to(const Tensor& tensor, Backend& device) {
   if (&tensor.device() == &device) {
     return tensor;
   }
-  const ReleasedGil released;
+  const py::gil_scoped_release released;
   return transfer(tensor, device);
 }
 
@@ -112,7 +112,7 @@ void bind_runtime(py::module_& module) {
              [](uintptr_t address) { cpu::use_openmp(reinterpret_cast<cpu::StartTeam>(address)); });
   module.def("synchronize", [](const std::string& name) {
     Backend& device = device_named(name);
-    const ReleasedGil released;
+    const py::gil_scoped_release released;
     device.synchronize();
   });
   module.def("get_tf32", [] { return tf32_allowed.load(); });

@@ -85,7 +85,7 @@ class Traced {
     Backend& device = place(inputs, name);
     Tensors outputs;
     {
-      const ReleasedGil released;
+      const py::gil_scoped_release released;
       accept_donations(inputs, donated);
       outputs = program_->plan(device, inputs)->run(inputs);
       // The plain function may have made this array anew at each call.
@@ -127,7 +127,7 @@ class Traced {
     Backend& device = place(inputs, name);
     std::vector<Timing> timings;
     {
-      const ReleasedGil released;
+      const py::gil_scoped_release released;
       timings =
           tune(device, program_->graph(), inputs, only_new ? Retune::OnlyNew : Retune::Everything);
       // Joined nodes are timed against their parts, which have now been tuned.
@@ -230,7 +230,7 @@ class Pullback {
     }
     Arrays gradients;
     {
-      const ReleasedGil released;
+      const py::gil_scoped_release released;
       gradients = ops::backward(tape_, arrays_of(results_), cotangents);
       if (!Trace::current()) {
         separate(gradients, cotangents);

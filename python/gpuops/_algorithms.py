@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from ._trace import Arguments, Static, Trace
 
-Kind: TypeAlias = Literal[
-    "conv_forward", "conv_backward_data", "conv_backward_filter", "rnn", "ctc_loss"
-]
+type Kind = Literal["conv_forward", "conv_backward_data", "conv_backward_filter", "rnn", "ctc_loss"]
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"))
 
 

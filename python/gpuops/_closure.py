@@ -13,14 +13,14 @@ import operator
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ._tensor import Tensor
 
 #: `read(owner)` gives `value`.
-Link: TypeAlias = tuple[Callable[[Any], Any], Any, Any]
+type Link = tuple[Callable[[Any], Any], Any, Any]
 
 _MOST_OBJECTS = 20_000
 # A larger array is compared at each call only if the trace holds something that NumPy computed.
@@ -126,6 +126,6 @@ class Watch:
             for read, owner, value in self._links:
                 if read(owner) is not value:
                     return False
-        except (LookupError, ValueError):  # It was deleted.
+        except LookupError, ValueError:  # It was deleted.
             return False
         return not self._contents or all(now.tobytes() == then for now, then in self._contents)

@@ -6,13 +6,10 @@ import types
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 from . import _native
 from ._trace import Arguments, Bound, Static, Trace
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _MOST_SIGNATURES = 256
 _MOST_TRACES_PER_SIGNATURE = 16
@@ -23,7 +20,7 @@ _RETRACING = (
 )
 
 
-class Compiled(Static, Generic[P, R]):
+class Compiled[**P, R](Static):
     """What ``compile`` returns. It may be called from several threads at once."""
 
     def __init__(
@@ -116,7 +113,7 @@ def _arrays_at(positions: list[int], args: tuple[Any, ...]) -> list[int]:
     return indices
 
 
-def compile(
+def compile[**P, R](
     f: Callable[P, R], *, tune: bool = False, donate: int | Sequence[int] = ()
 ) -> Compiled[P, R]:
     """A function that returns what ``f`` would, from one fused and memory-planned graph.

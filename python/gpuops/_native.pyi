@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +26,8 @@ class Value:
     def numpy(self) -> np.ndarray[Any, Any]: ...
     def readable(self) -> Value: ...
 
-_Flat: TypeAlias = Callable[[list[Value]], list[Any]]
-_Node: TypeAlias = tuple[str, str, list[int], list[int]]
+type _Flat = Callable[[list[Value]], list[Any]]
+type _Node = tuple[str, str, list[int], list[int]]
 
 class Traced:
     def __init__(self, function: _Flat, arguments: list[Any], /) -> None: ...
@@ -78,8 +78,8 @@ def cached_plans() -> int: ...
 def idle_bytes() -> int: ...
 
 # The ops take every argument by position. gpuops._ops has their full signatures.
-_Op: TypeAlias = Callable[..., Array]
-_OpWithResults: TypeAlias = Callable[..., tuple[Array, ...]]
+type _Op = Callable[..., Array]
+type _OpWithResults = Callable[..., tuple[Array, ...]]
 
 abs: _Op
 add: _Op

@@ -2,10 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 #: None for a leaf, else (container type, keys or None, the children's structures).
-Structure: TypeAlias = tuple[type, tuple[Any, ...] | None, tuple[Any, ...]] | None
+type Structure = tuple[type, tuple[Any, ...] | None, tuple[Any, ...]] | None
 
 _MOST_LEVELS = 100
 _SEQUENCES = (tuple, list)  # Every compiled call tests for these, and a union is built each time.
@@ -74,4 +74,4 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """
     leaves, structure = flatten(tree)
     columns = [flatten_like(structure, other, "tree_map") for other in others]
-    return unflatten(structure, map(function, leaves, *columns))
+    return unflatten(structure, map(function, leaves, *columns, strict=True))

@@ -1,7 +1,7 @@
 """Names for the kinds of argument that ops share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 #: A NumPy array, a Tensor, any DLPack or buffer object, a list or a Python number.
-ArrayLike: TypeAlias = Any
+type ArrayLike = Any
 #: A NumPy array if every array that came in was one, else a Tensor.
-Array: TypeAlias = "np.ndarray[Any, Any] | Tensor"
+type Array = np.ndarray[Any, Any] | Tensor
 #: Anything that ``numpy.dtype`` takes, or "bfloat16".
-DTypeLike: TypeAlias = Any
+type DTypeLike = Any
 #: One integer for all axes, or one for each.
-Ints: TypeAlias = int | Sequence[int]
+type Ints = int | Sequence[int]
 #: An integer, one integer or (start, end) pair for each axis, "valid" or "same".
-Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["valid", "same"]
-Reduction: TypeAlias = Literal["none", "mean", "sum"]
+type Padding = int | Sequence[int | Sequence[int]] | Literal["valid", "same"]
+type Reduction = Literal["none", "mean", "sum"]

@@ -59,6 +59,12 @@ def binary_cases(op, name, a, b):
             )
 
 
+def torch_clip(x, low, high):
+    """Not clamp, which gives x none of the gradient where it equals a bound, or only half."""
+    raised = x if low is None else torch.where(x < low, low, x)
+    return torch.where(raised > high, high, raised)
+
+
 def cases():
     for op, truth in UNARY.items():
         yield Case(op, getattr(go, op), truth, lambda draw: (draw(7, 301, scale=2),))
@@ -73,11 +79,10 @@ def cases():
         lambda x: F.gelu(x, approximate="tanh"),
         normal((500,)),
     )
-    yield Case("clip", lambda x: go.clip(x, -0.5, 1), lambda x: x.clamp(-0.5, 1), normal((9, 40)))
-    yield Case("clip-between-arrays", go.clip, torch.clamp, normal((9, 40), (40,), (9, 1)))
-    yield Case(
-        "clip-above", lambda x: go.clip(x, None, 0.25), lambda x: x.clamp(None, 0.25), normal((99,))
-    )
+    for name, bounds, shape in [("clip", (-0.5, 1), (9, 40)), ("clip-above", (None, 0.25), (99,))]:
+        ours, truth = (lambda x, f=f, b=bounds: f(x, *b) for f in (go.clip, torch_clip))
+        yield Case(name, ours, truth, normal(shape))
+    yield Case("clip-between-arrays", go.clip, torch_clip, normal((9, 40), (40,), (9, 1)))
     yield Case("relu_grad", go.relu_grad, lambda x, dy: dy * (x > 0), normal((3, 700), (3, 700)))
     yield Case(
         "where",

@@ -3,12 +3,12 @@
 The result has the shape that the arguments broadcast to. If there is none, that is a ValueError.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from .. import _native
 from .._types import Array, ArrayLike, DTypeLike
 
-BinaryOp: TypeAlias = Literal[
+type BinaryOp = Literal[
     "add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "arctan2"
 ]
 
@@ -76,7 +76,8 @@ def negative(x: ArrayLike) -> Array:
 def clip(x: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
     """x, raised to ``min`` and then lowered to ``max``, which must broadcast to its shape.
 
-    One of them may be None. If both are, that is a ValueError.
+    One of them may be None. If both are, that is a ValueError. Where x equals a bound, x gets the
+    whole gradient.
     """
     return _native.clip(x, min, max)
 

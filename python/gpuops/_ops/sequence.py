@@ -1,14 +1,14 @@
 """Recurrent layers and the CTC loss."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from .. import _native
 from .._algorithms import Algorithm, algorithm_name
 from .._numbers import as_seed
 from .._types import Array, ArrayLike, Reduction
 
-Weights: TypeAlias = Sequence[Sequence[ArrayLike]]
+type Weights = Sequence[Sequence[ArrayLike]]
 
 
 def lstm(

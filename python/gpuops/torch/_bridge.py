@@ -128,4 +128,4 @@ def without_derivative(op: str, gradient: torch.Tensor, *sources: Any) -> Any:
     """With ``create_graph``, a gradient that PyTorch took for a constant would silently give 0."""
     if not torch.is_grad_enabled():
         return gradient
-    return _FirstDerivative.apply(op, gradient, *sources)  # type: ignore[no-untyped-call]
+    return _FirstDerivative.apply(op, gradient, *sources)

@@ -66,7 +66,7 @@ def ctc_loss(
 
     batch = log_probs if is_batched else log_probs.unsqueeze(1)
     if torch.is_grad_enabled() and batch.requires_grad:
-        loss = _Loss.apply(loss_of, batch)  # type: ignore[no-untyped-call]
+        loss = _Loss.apply(loss_of, batch)
     else:
         loss = theirs(loss_of(ours(batch)))
     return loss if is_batched else loss.reshape(())

@@ -78,7 +78,7 @@ def batch_norm(
     for old, new in zip((mean, var), running, strict=True):
         old.data.copy_(theirs(go.asarray(new)))  # As in PyTorch, this is no new version.
     layer = _Layer(_our_norm, _their_norm, (eps,))
-    return _Gradient.apply(layer, y, x, weight, bias)  # type: ignore[no-untyped-call]
+    return _Gradient.apply(layer, y, x, weight, bias)
 
 
 def _our_pool(x: Any, kernel: Any, stride: Any, padding: Any) -> Any:
@@ -102,4 +102,4 @@ def max_pool2d(
     except ValueError:
         return NotImplemented
     layer = _Layer(_our_pool, functional.max_pool2d, tuple(options))
-    return _Gradient.apply(layer, y, x)  # type: ignore[no-untyped-call]
+    return _Gradient.apply(layer, y, x)

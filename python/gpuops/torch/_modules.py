@@ -3,10 +3,9 @@
 So arguments, checks, padding modes and unbatched input are all handled by PyTorch's code.
 """
 
-import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,8 +16,6 @@ from ._conv import conv, conv_transpose
 from ._ctc import ctc_loss
 from ._layers import batch_norm, max_pool2d
 from ._recurrent import recur
-
-Model = TypeVar("Model", bound=nn.Module)
 
 # Each returns NotImplemented to leave a call to PyTorch.
 _STAND_INS: dict[Any, Callable[..., Any]] = {
@@ -48,11 +45,9 @@ class _Accelerated(nn.Module):
         with _Redirection():
             return super().forward(*args, **kwargs)
 
-    def __prepare_scriptable__(self) -> nn.Module:
-        """TorchScript gets the PyTorch module, with the same parameters."""
-        plain: nn.Module = copy.copy(self)
-        plain.__class__ = next(kind for kind in type(self).__mro__ if kind in _REPLACEMENTS)
-        return plain
+
+# torch.compile treats a recurrent module as opaque, and fails on its super().
+_uncompiled_forward = torch.compiler.disable(_Accelerated.forward)  # type: ignore[no-untyped-call]
 
 
 class Conv1d(_Accelerated, nn.Conv1d):
@@ -90,13 +85,19 @@ class MaxPool2d(_Accelerated, nn.MaxPool2d):
 class RNN(_Accelerated, nn.RNN):
     """``torch.nn.RNN``, computed by gpuops."""
 
+    forward = _uncompiled_forward
+
 
 class LSTM(_Accelerated, nn.LSTM):
     """``torch.nn.LSTM``, computed by gpuops."""
 
+    forward = _uncompiled_forward
+
 
 class GRU(_Accelerated, nn.GRU):
     """``torch.nn.GRU``, computed by gpuops."""
+
+    forward = _uncompiled_forward
 
 
 class CTCLoss(_Accelerated, nn.CTCLoss):
@@ -116,7 +117,7 @@ def _obstacle(module: nn.Module) -> str | None:
     return next(filter(None, (why_unreachable(p.device) for p in module.parameters())), None)
 
 
-def accelerate(model: Model) -> Model:
+def accelerate[Model: nn.Module](model: Model) -> Model:
     """Makes gpuops compute each of the model's modules that has a namesake in ``gpuops.torch``.
 
     It changes the class of each such module in place and nothing else, and returns the model.

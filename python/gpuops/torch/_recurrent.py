@@ -98,7 +98,7 @@ def recur(name: str, x: torch.Tensor, *arguments: Any) -> Any:
             .unflatten(0, is_real.shape)
         )
     run = functools.partial(_run, name, len(state), layers * (1 + bidirectional), options)
-    y, *state = _Recurrence.apply(run, x, *rest)  # type: ignore[no-untyped-call]
+    y, *state = _Recurrence.apply(run, x, *rest)
     if batch_sizes is not None:
         return y.flatten(0, 1).index_select(0, rows), *state
     # PyTorch's y is time-major in memory whatever x is, and ours follows x.

@@ -8,7 +8,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 set(HEADERS "" CACHE PATH "The include folder of Microsoft's DirectX-Headers")
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.14 REQUIRED COMPONENTS Interpreter)
 add_custom_command(OUTPUT stubs.h DEPENDS make_stubs.py
                    COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/make_stubs.py ${HEADERS} stubs.h)
 
