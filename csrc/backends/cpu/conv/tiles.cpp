@@ -1,5 +1,7 @@
 #include "backends/cpu/conv/tiles.h"
 
+#include <numeric>
+
 namespace gpuops::cpu {
 
 using Axis = Sweep::Axis;
@@ -22,7 +24,7 @@ Dims WinogradVariant::grid(const Sweep& sweep) const {
 }
 
 Tiles::Tiles(WinogradVariant variant, const Sweep& sweep)
-    : sweep_(sweep), grid_(variant.grid(sweep)) {
+    : variant_(variant), sweep_(sweep), grid_(variant.grid(sweep)) {
   const Dims source_strides = row_major_strides(sweep.all(&Axis::inputs));
   Dims outer_taps;
   for (int index = 0; index < Sweep::kAxes; ++index) {
@@ -36,15 +38,21 @@ Tiles::Tiles(WinogradVariant variant, const Sweep& sweep)
           std::clamp(ceil_div(std::max<int64_t>(size - start, 0), step), first, cells);
       return Span{first < end ? (start + first * step) * stride : 0, int(first), int(end)};
     };
+    // The outputs that whole tiles would have too many are taken from the last, one from each.
+    const int64_t first_short =
+        grid_[index] -
+        (step > 1 ? 0 : std::min(grid_[index] * outputs - axis.outputs, grid_[index]));
     outer_taps.push_back(is_tiled ? 1 : axis.taps);
     for (int64_t tap = 0; tap < outer_taps.back(); ++tap) {
       for (int64_t tile = 0; tile < grid_[index]; ++tile) {
-        const int64_t output = tile / step * step * outputs + tile % step;
+        const int64_t output =
+            tile / step * step * outputs + tile % step - std::max<int64_t>(tile - first_short, 0);
         sources_[index].push_back(clip(axis.input(output, tap),
                                        is_tiled ? variant.sizes().points() : 1, axis.inputs,
                                        source_strides[index]));
         if (tap == 0) {
-          outputs_[index].push_back(clip(output, outputs, axis.outputs, axis.output_stride));
+          outputs_[index].push_back(
+              clip(output, outputs - (tile >= first_short), axis.outputs, axis.output_stride));
         }
       }
     }
@@ -59,6 +67,33 @@ Tiles::Tiles(WinogradVariant variant, const Sweep& sweep)
 
 int64_t Tiles::first_tap(int64_t outer_tap) const {
   return sweep_.first_tap + dot(outer_taps_[outer_tap], sweep_.all(&Axis::tap_stride));
+}
+
+Tiles::Order Tiles::order(Range range) const {
+  const int outputs = variant_.sizes().outputs;
+  const auto kind_of = [&](int64_t tile) {
+    const bool is_narrow = outputs_[3][tile % grid_[3]].end < outputs;
+    const bool is_low = variant_.axes == 2 && outputs_[2][tile / grid_[3] % grid_[2]].end < outputs;
+    return is_low ? 2 + is_narrow : 1 - is_narrow;
+  };
+  Order order{std::vector<int64_t>(range.size()), variant_};
+  int64_t counts[4] = {};
+  for (int64_t position = 0; position < range.size(); ++position) {
+    ++counts[order.rows[position] = kind_of(range.begin + position)];
+  }
+  std::exclusive_scan(counts, counts + 4, order.ends, int64_t{0});
+  for (int64_t& row : order.rows) {
+    row = order.ends[row]++;
+  }
+  return order;
+}
+
+Range Tiles::Order::rows_at(int64_t point) const {
+  const int last = variant.sizes().points() - 1;
+  const int height = variant.axes == 2 ? last + 1 : 1;
+  const bool needs_width = point / height == last;
+  const bool needs_height = point % height == last;
+  return {needs_width ? ends[0] : 0, ends[needs_height ? 1 : needs_width ? 2 : 3]};
 }
 
 Range Tiles::share_of(Range range, int64_t pixels) const {

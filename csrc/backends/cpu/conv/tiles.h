@@ -33,6 +33,17 @@ class Tiles {
   // The index of the weights' tap where an outer tap's square starts.
   int64_t first_tap(int64_t outer_tap) const;
 
+  // The point at infinity adds only to a tile's last output along its axis, so a tile that lacks
+  // that output needs no products there. In this order, the tiles that need a point lie together.
+  struct Order {
+    Range rows_at(int64_t point) const;
+
+    std::vector<int64_t> rows;  // By position in the range.
+    WinogradVariant variant;
+    int64_t ends[4] = {};  // Of the tiles that are narrow, whole, low, and both.
+  };
+  Order order(Range range) const;
+
   // Calls `visit(position in range, tile)` for what an outer tap reads, or for the outputs.
   template <class T, class Visit>
   void for_each_source(Range range, int64_t outer_tap, const T* image, int64_t channels,
@@ -86,6 +97,7 @@ class Tiles {
     }
   }
 
+  WinogradVariant variant_;
   Sweep sweep_;
   Dims grid_;
   std::vector<Dims> outer_taps_;

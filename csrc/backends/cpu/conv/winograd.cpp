@@ -9,6 +9,8 @@ namespace {
 constexpr int kHeight = 2;
 // Weights up to this size stay in the second-level cache, beside a small block of tiles.
 constexpr int64_t kCachedWeights = 640 << 10;
+// Nor does a larger block of transformed sources stay there.
+constexpr int64_t kCachedSources = 1 << 20;
 
 }  // namespace
 
@@ -16,7 +18,7 @@ constexpr int64_t kCachedWeights = 640 << 10;
 template <class T>
 struct Winograd<T>::Block {
   Block from(int64_t row, int64_t column) const {
-    return {data + row * pitch + column, pitch, point_stride, tap_stride};
+    return {data + row * pitch + column, pitch, point_stride, tap_stride, is_far};
   }
 
   WinogradTile<T> holding(WinogradTile<T> tile, int64_t channels) const {
@@ -30,26 +32,33 @@ struct Winograd<T>::Block {
   int64_t pitch;
   int64_t point_stride;
   int64_t tap_stride = 0;  // Between outer taps.
+  bool is_far = false;     // Whether it has left the second-level cache by the time it is read.
 };
 
 // One thread's blocks.
 template <class T>
 class Winograd<T>::Workspace {
  public:
-  Workspace(const Winograd& owner, int64_t tiles, int64_t slabs) {
+  // Sources that are multiplied piece by piece lie `in_pieces`, so that each is read from one end
+  // to the other.
+  Workspace(const Winograd& owner, int64_t tiles, int64_t slabs, bool in_pieces) {
     const int64_t lanes = owner.kernels_.template lanes<T>();
     const int64_t taps = owner.tiles_.outer_taps();
-    const int64_t tap_stride = round_up(owner.channels_.staged_pitch(slabs), lanes);
+    const int64_t channels = owner.channels_.staged_pitch(slabs);
+    run = in_pieces && owner.channels_.groups() == 1 ? std::min(owner.piece_depth_, channels)
+                                                     : channels;
+    const int64_t tap_stride = round_up(run, lanes);
     const int64_t width =
         std::min(owner.kernels_.panel_vectors * lanes, round_up(owner.channels_.outputs(), lanes));
     int64_t used = 0;
-    const auto place = [&](int64_t rows, int64_t pitch) {
+    const auto place = [&](int64_t rows, int64_t pitch, int64_t count) {
       const Block block{nullptr, pitch, friendly_pitch(rows * pitch, sizeof(T))};
-      return std::pair(block, std::exchange(used, used + owner.points_ * block.point_stride));
+      const int64_t size = count * owner.points_ * block.point_stride;
+      return std::pair(block, std::exchange(used, used + size));
     };
     const std::pair<Block, int64_t> placed[] = {
-        place(tiles, friendly_pitch(taps * tap_stride, sizeof(T))), place(tiles, width),
-        place(taps * owner.piece_depth_, width)};
+        place(tiles, friendly_pitch(taps * tap_stride, sizeof(T)), ceil_div(channels, run)),
+        place(tiles, width, 1), place(taps * owner.piece_depth_, width, 1)};
     // A panel that starts inside a vector is read a little past its end.
     memory_.emplace(used + lanes);
     for (size_t index = 0; Block* block : {&sources, &outputs, &weights}) {
@@ -57,13 +66,23 @@ class Winograd<T>::Workspace {
       block->data = memory_->data() + placed[index++].second;
     }
     sources.tap_stride = tap_stride;
+    sources.is_far = placed[1].second * int64_t{sizeof(T)} > kCachedSources;
+    outputs.is_far = sources.is_far;
+    run_stride_ = owner.points_ * sources.point_stride;
   }
 
-  Block sources;  // [tile][outer tap][channel]
+  Block sources_from(int64_t channel) const {
+    return sources.from(0, channel / run * run_stride_ + channel % run);
+  }
+
+  int64_t run;  // The source channels that lie side by side.
+  Tiles::Order order;
+  Block sources;  // [tile][outer tap][channel of the first run]
   Block outputs;  // [tile][channel of a bundle]
   Block weights;  // One piece.
 
  private:
+  int64_t run_stride_;
   std::optional<Scratch<T>> memory_;
 };
 
@@ -77,8 +96,8 @@ Winograd<T>::Winograd(const Kernels& kernels, WinogradVariant variant, const Swe
       sweep_(sweep),
       tiles_(variant, sweep),
       channels_(kernels, groups, depth, columns, sizeof(T), Channels::Narrow::Merge),
-      // About 200 KiB of the widest panel, and never less than merged groups, which go in whole.
-      piece_depth_(std::max<int64_t>(864 / points_ / tiles_.outer_taps() / 6 * 6, 18)),
+      // Deep enough to pay for adding to the outputs. Merged groups go in whole.
+      piece_depth_(std::clamp<int64_t>(2304 / points_ / tiles_.outer_taps() / 16 * 16, 16, 128)),
       work_(double(weight_bytes() / kernels.vector_bytes) * double(tiles_.count() + 8) / 2) {}
 
 template <class T>
@@ -114,14 +133,17 @@ Lookahead Winograd<T>::look_at(Range tiles, const T* source, const T* output, in
 template <class T>
 void Winograd<T>::enter_source(const T* source, Range tiles, Range channels,
                                const Workspace& workspace) const {
-  const Block& block = workspace.sources;
-  for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
-    tiles_.for_each_source(
-        tiles, tap, source + channels.begin, channels_.sources(),
-        [&](int64_t row, const WinogradTile<T>& tile) {
-          transforms_.enter_input(
-              block.from(row, tap * block.tap_stride).holding(tile, channels.size()));
-        });
+  for (int64_t start = 0; start < channels.size(); start += workspace.run) {
+    const Block block = workspace.sources_from(start);
+    for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
+      tiles_.for_each_source(
+          tiles, tap, source + channels.begin + start, channels_.sources(),
+          [&](int64_t row, const WinogradTile<T>& tile) {
+            transforms_.enter_input(
+                block.from(workspace.order.rows[row], tap * block.tap_stride)
+                    .holding(tile, std::min(workspace.run, channels.size() - start)));
+          });
+    }
   }
 }
 
@@ -165,26 +187,43 @@ template <class T>
 auto Winograd<T>::stored(const T* transformed, const GroupPanel& panel) const -> Block {
   return {
       const_cast<T*>(transformed) + panel.packed * tiles_.outer_taps() * channels_.panel_depth(),
-      panel.width, stored_stride(), panel.depth * panel.width};
+      panel.width, stored_stride(), panel.depth * panel.width, weight_bytes() > kCachedWeights};
 }
 
+// The tiles are whichever of its rows and its depth the product leaves at 0.
 template <class T>
 void Winograd<T>::multiply_points(Product<T> product, const Block& a, const Block& b,
-                                  const Block& c) const {
+                                  const Block& c, const Tiles::Order& order) const {
+  const bool sums_tiles = product.depth == 0;
   product.b_step = b.pitch;
   product.c_rows = {.step = c.pitch};
   for (int64_t point = 0; point < points_; ++point) {
-    product.a = a.data + point * a.point_stride;
-    product.b = b.data + point * b.point_stride;
-    product.c = c.data + point * c.point_stride;
-    multiply_in_blocks(kernels_.of<T>().multiply, product);
+    const Range tiles = order.rows_at(point);
+    (sums_tiles ? product.depth : product.rows) = tiles.size();
+    product.a = a.from(tiles.begin, point * a.point_stride).data;
+    product.b = b.from(sums_tiles ? tiles.begin : 0, point * b.point_stride).data;
+    product.c = c.from(sums_tiles ? 0 : tiles.begin, point * c.point_stride).data;
+
+    const Lookahead::Scope scope(*product.lookahead);
+    const auto fetch = [&](const Block& block, int64_t next, int64_t size) {
+      product.lookahead->add(block.data + next * block.point_stride,
+                             block.is_far ? size * int64_t{sizeof(T)} : 0, product.rows / 6);
+    };
+    fetch(a, point + 1, a.point_stride);  // After the last point comes the next run.
+    fetch(b, (point + 1) % points_, product.segments * product.depth * b.pitch);
+    if (product.depth > 0) {
+      multiply_in_blocks(kernels_.of<T>().multiply, product);
+    } else {
+      zero_matrix<T>(kernels_, {product.c, c.pitch}, product.rows, c.pitch);
+    }
   }
 }
 
 template <class T>
-bool Winograd<T>::sweep_block(const Job& job, Range tiles, Panels slab, const Workspace& workspace,
+bool Winograd<T>::sweep_block(const Job& job, Range tiles, Panels slab, Workspace& workspace,
                               Lookahead& lookahead) const {
   const Range channels = channels_.sources_of(slab);
+  workspace.order = tiles_.order(tiles);
   enter_source(job.source, tiles, channels, workspace);
   bool is_finite = true;
   for (Panels bundle; !slab.empty(); slab = slab.subspan(bundle.size())) {
@@ -201,8 +240,7 @@ bool Winograd<T>::sweep_block(const Job& job, Range tiles, Panels slab, const Wo
         if (!job.transformed) {
           enter_weights(job.weights, job.taps, panel, piece, weights);
         }
-        multiply_points({.rows = tiles.size(),
-                         .columns = panel.columns,
+        multiply_points({.columns = panel.columns,
                          .segments = tiles_.outer_taps(),
                          .depth = piece.size(),
                          .a_rows = {.step = workspace.sources.pitch},
@@ -210,16 +248,16 @@ bool Winograd<T>::sweep_block(const Job& job, Range tiles, Panels slab, const Wo
                          .b_segments = {.step = weights.tap_stride},
                          .accumulate = start > 0,
                          .lookahead = &lookahead},
-                        workspace.sources.from(0, panel.source - channels.begin + start), weights,
-                        workspace.outputs.from(0, panel.first - first));
+                        workspace.sources_from(panel.source - channels.begin + start), weights,
+                        workspace.outputs.from(0, panel.first - first), workspace.order);
       }
     }
     const int64_t columns = bundle.back().first + bundle.back().columns - first;
     tiles_.for_each_output(
         tiles, job.output + first, channels_.outputs(), [&](int64_t row, WinogradTile<T> tile) {
           tile.bias = job.bias ? job.bias + first : nullptr;
-          is_finite &=
-              transforms_.leave_output(workspace.outputs.from(row, 0).holding(tile, columns));
+          is_finite &= transforms_.leave_output(
+              workspace.outputs.from(workspace.order.rows[row], 0).holding(tile, columns));
         });
   }
   return is_finite;
@@ -231,7 +269,7 @@ bool Winograd<T>::run(const Job& job) const {
   const int64_t wanted = !job.transformed ? tiles_.count()
                          : weight_bytes() <= kCachedWeights
                              ? 24
-                             : std::clamp<int64_t>(weight_bytes() >> 16, 48, 132);
+                             : std::clamp<int64_t>(weight_bytes() >> 17, 48, 132);
   const int64_t most_tiles =
       round_up(ceil_div(tiles_.count(), ceil_div(tiles_.count(), wanted)), 6);
   const int64_t blocks = ceil_div(tiles_.count(), most_tiles);
@@ -243,7 +281,7 @@ bool Winograd<T>::run(const Job& job) const {
   std::atomic<bool> is_finite = true;
 
   parallel_ranges(slabs * blocks, work_, [&](Range tasks) {
-    const Workspace workspace(*this, most_tiles, slabs);
+    Workspace workspace(*this, most_tiles, slabs, !job.transformed);
     Lookahead lookahead;
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t first = (slabs_are_inner ? task / slabs : task % blocks) * most_tiles;
@@ -290,9 +328,10 @@ bool Winograd<T>::leave_weights(const Block& piece, const GroupPanel& panel, int
 // Each block of tiles leaves Winograd's domain at once, piece by piece, so the large transformed
 // gradient never exists as a whole. `sum` brings the gradient, and whether to add to it.
 template <class T>
-bool Winograd<T>::add_block(const T* x, const T* dy, Range tiles, Panels slab,
-                            const Workspace& workspace, Product<T> sum) const {
+bool Winograd<T>::add_block(const T* x, const T* dy, Range tiles, Panels slab, Workspace& workspace,
+                            Product<T> sum) const {
   const Range channels = channels_.sources_of(slab);
+  workspace.order = tiles_.order(tiles);
   enter_source(x, tiles, channels, workspace);
   bool is_finite = true;
   for (Panels bundle; !slab.empty(); slab = slab.subspan(bundle.size())) {
@@ -301,22 +340,22 @@ bool Winograd<T>::add_block(const T* x, const T* dy, Range tiles, Panels slab,
     const int64_t columns = bundle.back().first + bundle.back().columns - first;
     tiles_.for_each_output(
         tiles, dy + first, channels_.outputs(), [&](int64_t row, const WinogradTile<T>& tile) {
-          transforms_.enter_output(workspace.outputs.from(row, 0).holding(tile, columns));
+          transforms_.enter_output(
+              workspace.outputs.from(workspace.order.rows[row], 0).holding(tile, columns));
         });
     for (const GroupPanel& panel : bundle) {
       for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
         for (int64_t start = 0; start < panel.depth; start += piece_depth_) {
           const Range rows{start, std::min(start + piece_depth_, panel.depth)};
-          const int64_t source =
-              tap * workspace.sources.tap_stride + panel.source - channels.begin + start;
           multiply_points({.rows = rows.size(),
                            .columns = panel.columns,
-                           .depth = tiles.size(),
                            .a_rows = {.step = 1},
                            .a_step = workspace.sources.pitch,
                            .lookahead = sum.lookahead},
-                          workspace.sources.from(0, source),
-                          workspace.outputs.from(0, panel.first - first), workspace.weights);
+                          workspace.sources_from(panel.source - channels.begin + start)
+                              .from(0, tap * workspace.sources.tap_stride),
+                          workspace.outputs.from(0, panel.first - first), workspace.weights,
+                          workspace.order);
           is_finite &= leave_weights(workspace.weights, panel, tap, rows, sum);
         }
       }
@@ -342,7 +381,7 @@ bool Winograd<T>::filter_gradient(const T* x, const T* dy, T* dw) const {
 
   sum_in_parallel<T>(
       kernels_, threads, slabs, blocks, dw, size, [&](Range own_slabs, Range own_blocks, T* sum) {
-        const Workspace workspace(*this, ceil_div(tiles_.count(), blocks), slabs.count);
+        Workspace workspace(*this, ceil_div(tiles_.count(), blocks), slabs.count, true);
         for (int64_t block = own_blocks.begin; block < own_blocks.end; ++block) {
           Lookahead lookahead = look_at(split(tiles_.count(), blocks, block + 1), x, dy, calls);
           for (int64_t slab = own_slabs.begin; slab < own_slabs.end; ++slab) {

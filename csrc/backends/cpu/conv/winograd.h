@@ -49,10 +49,11 @@ class Winograd {
   void enter_source(const T* source, Range tiles, Range channels, const Workspace& workspace) const;
   void enter_weights(const Weights<T>& weights, int64_t taps, const GroupPanel& panel, Range depth,
                      const Block& to) const;
-  void multiply_points(Product<T> product, const Block& a, const Block& b, const Block& c) const;
-  bool sweep_block(const Job& job, Range tiles, Panels slab, const Workspace& workspace,
+  void multiply_points(Product<T> product, const Block& a, const Block& b, const Block& c,
+                       const Tiles::Order& order) const;
+  bool sweep_block(const Job& job, Range tiles, Panels slab, Workspace& workspace,
                    Lookahead& lookahead) const;
-  bool add_block(const T* x, const T* dy, Range tiles, Panels slab, const Workspace& workspace,
+  bool add_block(const T* x, const T* dy, Range tiles, Panels slab, Workspace& workspace,
                  Product<T> sum) const;
   bool leave_weights(const Block& piece, const GroupPanel& panel, int64_t outer_tap, Range rows,
                      const Product<T>& sum) const;

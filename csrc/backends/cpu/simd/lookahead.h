@@ -34,6 +34,18 @@ class Lookahead {
     }
   }
 
+  // Streams that are added while one of these exists end with it.
+  class Scope {
+   public:
+    explicit Scope(Lookahead& lookahead) : lookahead_(lookahead), count_(lookahead.count_) {}
+    Scope(const Scope&) = delete;
+    ~Scope() { lookahead_.count_ = count_; }
+
+   private:
+    Lookahead& lookahead_;
+    int count_;
+  };
+
   void advance() {
     for (int index = 0; index < count_; ++index) {
       Stream& stream = streams_[index];
