@@ -15,7 +15,8 @@ if(GPUOPS_CUDA_HEADERS)
   string(REPLACE "," ";" cuda_headers "${GPUOPS_CUDA_HEADERS}")
 else()
   # These packages cannot be build requirements, since cuDNN's depends on 500 MB of libraries. The
-  # headers are the same on every platform, and only Linux has all three.
+  # headers are the same on every platform, and only Linux has all three. cuDNN's stays at 9.19,
+  # since the newest is five times as large.
   set(nvidia_folder "${PROJECT_BINARY_DIR}/nvidia")
   set(cuda_headers "${nvidia_folder}/nvidia/cudnn_jit/include"
                    "${nvidia_folder}/nvidia/cu13/include")

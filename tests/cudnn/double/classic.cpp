@@ -3,12 +3,12 @@
 #include "double.h"
 
 // The real library is given it too, for sums that need no GPU. It reads a few facts about the
-// device from it, at places that hold for cuDNN 9.19.
+// device from it, at places that hold for cuDNN 9.30.
 struct cudnnContext {
   cudnnContext() {
-    std::fill(words + 0x8 / 4, words + 0x68 / 4, 65535);  // Limits on grids and blocks.
+    std::fill(words + 0x8 / 4, words + 0x6c / 4, 65535);  // Limits on grids and blocks.
     words[0x24 / 4] = 49152;                              // Shared memory for a block.
-    words[0x68 / 4] = 900;                                // The compute capability.
+    words[0x6c / 4] = 900;                                // The compute capability.
   }
 
   int32_t words[1 << 15] = {};
