@@ -41,9 +41,9 @@ target_precompile_headers(gpuops_library PRIVATE <algorithm> <atomic> <cmath> <f
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 pybind11_add_module(_native ${binding_sources})
 target_link_libraries(_native PRIVATE gpuops_library dlpack Threads::Threads)
-set_source_files_properties(csrc/bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS
-                            GPUOPS_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(_native PRIVATE <pybind11/numpy.h> <pybind11/stl.h>)
+target_compile_definitions(_native PRIVATE GPUOPS_VERSION="${PROJECT_VERSION}")
+# Most of each file's time is pybind11's, and a precompiled header saves less than it costs.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 include(cmake/backends.cmake)
 include(cmake/instruction_sets.cmake)
