@@ -1,9 +1,12 @@
-// Plans an 8-bit convolution. Which kernel runs depends on the zero points that each call brings.
+// Plans an 8-bit convolution. Which kernel runs depends on the values that each call brings.
 #include "ops/quantized.h"
+
+#include <atomic>
 
 #include "backends/cpu/conv/bytes.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/nodes.h"
+#include "backends/cpu/threads.h"
 
 namespace gpuops::cpu {
 namespace {
@@ -30,8 +33,10 @@ struct QuantizedKernel {
     std::transform(
         w_zeros, w_zeros + outputs, zero_points.begin(),
         [flip = flip_of(w.dtype)](uint8_t zero) { return static_cast<uint8_t>(zero ^ flip); });
-    const bool are_small = multiply_scales(x_scale, w_scales, y_scale, outputs, multipliers.data());
-    const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs;
+    const bool are_small =
+        functions.multiply_scales(x_scale, w_scales, y_scale, outputs, multipliers.data());
+    const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs &&
+                          (!kernels.needs_7_bits || has_small_weights(frame) || has_small_x(frame));
     const ByteKernel& kernel = is_usual ? *kernels.usual : *kernels.general;
 
     Description format(Description::Style::Key);
@@ -54,8 +59,31 @@ struct QuantizedKernel {
                 {multipliers.data(), static_cast<int16_t>(flipped(Op::YZero)), flip_of(y.dtype)}});
   }
 
+  bool has_small_weights(const Frame& frame) const {
+    const Operand& w = inputs[Op::W];
+    return *frame.packed<bool>(w, Description(Description::Style::Key).add("range", 128), [&] {
+      return w.is_dense(w.order()) &&
+             functions.all_within(frame.at<uint8_t>(w), w.size(), 64 ^ flip_of(w.dtype), 128);
+    });
+  }
+
+  // Its zero point is what padding holds.
+  bool has_small_x(const Frame& frame) const {
+    const Operand& x = inputs[Op::X];
+    const auto are_small = [&](const uint8_t* bytes, int64_t count) {
+      return functions.all_within(bytes, count, flip_of(x.dtype), 127);
+    };
+    std::atomic<bool> is_small = are_small(frame.at<uint8_t>(inputs[Op::XZero]), 1);
+    parallel_ranges(is_small ? x.size() : 0, double(x.size()) / 16, [&](Range range) {
+      if (!are_small(frame.at<uint8_t>(x) + range.begin, range.size())) {
+        is_small = false;
+      }
+    });
+    return is_small;
+  }
+
   const char* instruction_set;
-  decltype(QuantizedKernels::multiply_scales) multiply_scales;
+  const QuantizedKernels& functions;
   int64_t groups;
   std::vector<Operand> inputs;
   Operand y;
@@ -82,13 +110,14 @@ void plan_quantized_conv(Planner& planner) {
   const ByteKernels choices(kernels, forward_sweep(op.window, x.shape, y.shape), op.groups, w.shape,
                             x.dtype == DType::UInt8);
   const auto reorder = std::make_shared<StridedCopy>(kernels, w, Layout::dense(w, order));
-  planner.add_step(choices.general == choices.usual
-                       ? choices.general->name()
-                       : text(choices.usual->name(), " if the weights are symmetric, else ",
-                              choices.general->name()),
-                   QuantizedKernel{kernels.name, kernels.quantized.multiply_scales, op.groups,
-                                   inputs, y, reorder, choices},
-                   2 * w.size());
+  planner.add_step(
+      choices.general == choices.usual
+          ? choices.general->name()
+          : text(choices.usual->name(), " if the weights are symmetric",
+                 choices.needs_7_bits ? " and they or x have 7 bits" : "", ", else ",
+                 choices.general->name()),
+      QuantizedKernel{kernels.name, kernels.quantized, op.groups, inputs, y, reorder, choices},
+      2 * w.size());
 }
 
 }  // namespace gpuops::cpu

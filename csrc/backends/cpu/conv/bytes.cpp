@@ -15,6 +15,11 @@ int32_t quad_shift(const Kernels& kernels) {
   return kernels.quantized.quads_are_unsigned ? 0 : 128;
 }
 
+Multiply<int32_t> quads_of(const Kernels& kernels) {
+  const QuantizedKernels& all = kernels.quantized;
+  return all.multiply_quads ? all.multiply_quads : all.multiply_small_quads;
+}
+
 // The part of the input's zero point that the kernel leaves in its words.
 class LeftOver {
  public:
@@ -101,7 +106,7 @@ class WordKernel final : public ByteKernel {
       }
     };
     const QuantizedKernels& kernels = kernels_.quantized;
-    const Multiply<int32_t> kernel = per_word_ == 4   ? kernels.multiply_quads
+    const Multiply<int32_t> kernel = per_word_ == 4   ? quads_of(kernels_)
                                      : per_word_ == 2 ? kernels.multiply_pairs
                                                       : kernels.multiply_diagonal;
     const Image image{x.data, pixel_bytes_ * (folds_ ? width_.stride : 1)};
@@ -276,15 +281,18 @@ ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t gro
                          const Dims& w_shape, bool x_is_unsigned) {
   const bool is_depthwise = groups > 1 && w_shape[0] == groups && w_shape[1] == 1;
   general = groups == 1 ? winograd_byte_kernel(kernels, sweep, w_shape) : nullptr;
-  if (!general) {
+  const bool has_winograd = general != nullptr;
+  if (!has_winograd) {
     general =
         std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, is_depthwise ? 1 : 2, false);
   }
   usual = general;
-  if (!is_depthwise && kernels.quantized.multiply_quads) {
+  const bool has_quads = kernels.quantized.multiply_quads != nullptr;
+  if (!is_depthwise && (has_quads || (quads_of(kernels) && !has_winograd))) {
     const bool is_native = x_is_unsigned == kernels.quantized.quads_are_unsigned;
     usual = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
                                          is_native && w_shape[1] % 4 == 0);
+    needs_7_bits = !has_quads;
   } else if (is_depthwise && kernels.quantized.stencil_words > 0 &&
              // Only vectors of 64 bytes have masks.
              (kernels.vector_bytes != 32 || groups >= 32) && can_slide({&sweep, 1}, groups, 1, 1) &&

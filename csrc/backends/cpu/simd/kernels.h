@@ -199,9 +199,10 @@ struct FloatKernels {
 struct QuantizedKernels {
   Multiply<int32_t> multiply_pairs;     // Words of two int16.
   Multiply<int32_t> multiply_diagonal;  // One byte of a for each column, and one int16 in b.
-  // These two take words of four bytes, signed in the weights, and multipliers below 1. Either may
+  // These three take words of four bytes, signed in the weights, and multipliers below 1. Any may
   // be null.
   Multiply<int32_t> multiply_quads;
+  Multiply<int32_t> multiply_small_quads;  // Exact only if a is below 128, or b is within ±64.
   Slide<int32_t> slide[kStencilShapeCount];
   // For four weights of `slide`. Two have the even lines and the odd ones, as 16-bit pairs.
   int64_t stencil_words;
@@ -210,6 +211,8 @@ struct QuantizedKernels {
   void (*max_pool_int8)(const PoolRun<int8_t>&);
   void (*enter_tile)(const ByteTile&);
   void (*leave_tile)(const ByteTile&);  // At most four vectors of channels.
+  // Whether each byte, less `lowest` and modulo 256, is at most `range`.
+  bool (*all_within)(const uint8_t* bytes, int64_t count, uint8_t lowest, uint8_t range);
   // Returns whether all are below 1.
   bool (*multiply_scales)(float x, const float* w, float y, int64_t count, float* multipliers);
   void (*widen[3])(const Widen&);  // To parts of 1, 2 and 4 bytes.

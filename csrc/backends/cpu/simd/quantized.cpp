@@ -1,4 +1,4 @@
-// Products of 8-bit integers. All sums are exact: no instruction that saturates is used.
+// Products of 8-bit integers.
 #include "backends/cpu/simd/product.h"
 #include "backends/cpu/simd/words.h"
 
@@ -33,7 +33,7 @@ struct Pairs : Reader {
   }
 };
 
-#ifdef GPUOPS_DOT_PRODUCTS
+#if defined(GPUOPS_DOT_PRODUCTS) || XSIMD_WITH_AVX2
 struct Quads : Dense {
   static constexpr bool kHasShallowKernels = true;
   template <int Vectors>
@@ -58,6 +58,19 @@ bool multiply_scales(float x, const float* w, float y, int64_t count, float* mul
 }
 
 // The compiler vectorises this.
+bool all_within(const uint8_t* bytes, int64_t count, uint8_t lowest, uint8_t range) {
+  constexpr int64_t kRun = 4096;
+  uint8_t most = 0;
+  for (int64_t start = 0; start < count && most <= range; start += kRun) {
+    for (int64_t index = start, end = smaller(start + kRun, count); index < end; ++index) {
+      const auto distance = static_cast<uint8_t>(bytes[index] - lowest);
+      most = distance > most ? distance : most;
+    }
+  }
+  return most <= range;
+}
+
+// And this.
 template <class Piece>
 GPUOPS_INLINE void widen_run(const Widen& job, const uint8_t* __restrict source,
                              Piece* __restrict destination, int64_t count) {
@@ -97,9 +110,12 @@ void add_quantized(Kernels& kernels) {
   quantized.multiply_diagonal = multiply<Pairs<DiagonalBytes>>;
 #ifdef GPUOPS_DOT_PRODUCTS
   quantized.multiply_quads = multiply<Quads>;
+#elif XSIMD_WITH_AVX2
+  quantized.multiply_small_quads = multiply<Quads>;
 #endif
   add_quantized_stencil(kernels);
   quantized.quads_are_unsigned = !XSIMD_WITH_NEON64;
+  quantized.all_within = all_within;
   quantized.multiply_scales = multiply_scales;
   quantized.widen[0] = widen<uint8_t>;
   quantized.widen[1] = widen<int16_t>;

@@ -120,6 +120,15 @@ GPUOPS_INLINE Words add_dot_products(Words a, Words b, Words sum) {
   return _mm512_dpbusd_epi32(sum, a, b);
 #endif
 }
+#elif XSIMD_WITH_AVX2
+// Each half of the sum saturates at 16 bits.
+GPUOPS_INLINE Words add_dot_products(Words a, Words b, Words sum) {
+#if XSIMD_WITH_AVX512BW
+  return add_pair_products(_mm512_maddubs_epi16(a, b), Words(0x10001), sum);
+#else
+  return add_pair_products(_mm256_maddubs_epi16(a, b), Words(0x10001), sum);
+#endif
+}
 #endif
 
 }  // namespace gpuops::cpu::GPUOPS_ISA
