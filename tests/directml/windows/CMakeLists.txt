@@ -44,6 +44,7 @@ compile(library ${root}/csrc/backends/steps/nodes.h core/*.cpp ops/*.cpp passes/
         backends/steps/*.cpp backends/cpu/*.cpp backends/cpu/conv/*.cpp backends/cpu/rnn/*.cpp
         backends/kernels/*.cpp backends/cudnn/*.cpp)
 compile(simd <xsimd/xsimd.hpp> backends/cpu/simd/*.cpp)
-compile(bindings "<pybind11/numpy.h>;<pybind11/stl.h>" bindings/*.cpp)
+compile(bindings "" bindings/*.cpp)
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 compile(directml "${root}/csrc/backends/steps/nodes.h;${root}/csrc/backends/directml/api.h"
         backends/directml/*.cpp backends/directml/*/*.cpp)
