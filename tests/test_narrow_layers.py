@@ -68,3 +68,26 @@ def test_thin_pointwise_layers_stay_row_major(rng):
         args = [rng.standard_normal(shape, np.float32) for shape in shapes]
         assert "on row-major images" in str(go.compile(ours).explain(*args))
         assert_close(our_vjp(ours, *args), torch_vjp(theirs, args))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_depthwise_layers_stay_row_major(rng, dtype):
+    for _ in range(DRAWS):
+        size = [(rng.integers(1600, 2000),), rng.integers(80, 110, 2)][rng.integers(2)]
+        kernel, stride, dilation = rng.integers([2, 1, 1], [6, 4, 4], (len(size), 3)).T.tolist()
+        padding, channels = rng.integers(0, 9, (len(size), 2)).tolist(), int(rng.integers(2, 5))
+        options = dict(stride=stride, dilation=dilation, padding=padding, groups=channels)
+        shapes = (rng.choice([1, 2, 35]), channels, *size), (channels, 1, *kernel), (channels,)
+        args = [rng.standard_normal(shape, dtype) for shape in shapes]
+        ours = functools.partial(go.conv, **options)
+        assert "on row-major images" in str(go.compile(ours).explain(*args))
+        expected = torch_vjp(functools.partial(torch_conv, **options), args)
+        assert_close(our_vjp(ours, *args), expected, 100 * np.finfo(dtype).eps)
+
+
+def test_an_infinity_at_the_end_of_a_line_reaches_only_the_taps_that_see_it():
+    x, dy = np.ones((1, 2, 30, 31), np.float32), np.ones((1, 2, 28, 29), np.float32)
+    x[0, 1, 0, -1] = np.inf
+    expected = np.full((2, 1, 3, 3), 28 * 29, np.float32)
+    expected[1, 0, 0, 2] = np.inf
+    assert_same(go.conv_grad_weight(x, dy, expected.shape, groups=2), expected)

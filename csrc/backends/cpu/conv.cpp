@@ -1,7 +1,8 @@
 // Plans a convolution with the algorithm that was chosen for it.
 #include "backends/cpu/conv/blocked.h"
 #include "backends/cpu/conv/choice.h"
-#include "backends/cpu/conv/planar.h"
+#include "backends/cpu/conv/planes.h"
+#include "backends/cpu/conv/products.h"
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/isa.h"
@@ -147,14 +148,32 @@ class ConvKernel {
   std::optional<Sliding<T>> sliding_;
 };
 
+// Within a network the result is better off channels-last, for the layers that follow.
+bool may_stay_row_major(Planner& planner, const ConvProblem& problem) {
+  constexpr int64_t kFewestPixels = 128;  // Fewer would fill the vectors badly.
+  const auto is_row_major = [&](size_t index) {
+    const Operand images = planner.input(index);
+    return images.is_row_major() && images.shape[1] > 1 &&
+           images.shape.from(2).product() >= kFewestPixels;
+  };
+  return is_row_major(0) && (problem.is_filter ? is_row_major(1)
+                                               : planner.wanted_order(0) ==
+                                                     Dims::range(planner.output_type(0).rank()));
+}
+
 template <class T>
 void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
   const int rank = op.x_shape.size();
   const Dims order = channels_last(rank);
   const std::string how = text(choice.algorithm, " (", choice.reason, ")");
   const ConvProblem problem(op);
-  if (stays_planar(planner, problem)) {
-    return plan_planar(planner, problem, how + ", on row-major images");
+  if (may_stay_row_major(planner, problem)) {
+    if (suits_products(problem)) {
+      return plan_products(planner, problem, how + ", on row-major images");
+    }
+    if (choice.algorithm != "implicit_gemm" && suits_planes(problem)) {
+      return plan_planes(planner, problem, how + ", on row-major images");
+    }
   }
   const std::vector<ConvAlgorithm> candidates =
       conv_candidates(problem, planner.kernels().lanes<T>());

@@ -96,6 +96,18 @@ void copy_rows(Tile<T> tile) {
   }
 }
 
+// The compiler vectorises this.
+template <class T>
+void copy_every_other(Tile<T> tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const T* __restrict source = tile.source + row * tile.source_row;
+    T* __restrict destination = tile.destination + row * tile.destination_row;
+    for (int64_t column = 0; column < tile.columns; ++column) {
+      std::memcpy(destination + column, source + 2 * column, sizeof(T));
+    }
+  }
+}
+
 template <class T>
 void fill_rows(Tile<T> tile) {
   for (int64_t row = 0; row < tile.rows; ++row) {
@@ -177,6 +189,8 @@ void copy(const TileCopy& job) {
     fill_rows(tile);
   } else if (tile.source_row == 1 && tile.rows > 2) {
     copy_transposed(tile);
+  } else if (tile.source_column == 2) {
+    copy_every_other(tile);
   } else {
     copy_scattered(tile);
   }

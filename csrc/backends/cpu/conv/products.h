@@ -7,7 +7,7 @@
 
 namespace gpuops::cpu {
 
-bool stays_planar(Planner& planner, const ConvProblem& problem);
-void plan_planar(Planner& planner, const ConvProblem& problem, std::string_view how);
+bool suits_products(const ConvProblem& problem);
+void plan_products(Planner& planner, const ConvProblem& problem, std::string_view how);
 
 }  // namespace gpuops::cpu

@@ -1,4 +1,4 @@
-#include "backends/cpu/conv/planar.h"
+#include "backends/cpu/conv/products.h"
 
 #include "backends/cpu/conv/filter.h"
 
@@ -101,22 +101,12 @@ void plan_filter(Planner& planner, std::string_view how) {
 
 }  // namespace
 
-// Within a network the result is better off channels-last, for the layers that follow.
-bool stays_planar(Planner& planner, const ConvProblem& problem) {
-  constexpr int64_t kFewestPixels = 128;  // Fewer would fill the vectors badly.
-  const auto is_planar = [&](size_t index) {
-    const Operand images = planner.input(index);
-    return images.is_row_major() && images.shape[1] > 1 &&
-           images.shape.from(2).product() >= kFewestPixels;
-  };
+bool suits_products(const ConvProblem& problem) {
   const bool is_thin = problem.depth * problem.columns <= 128 * (problem.depth + problem.columns);
-  return problem.groups == 1 && problem.forward.is_pointwise() && is_thin && is_planar(0) &&
-         (problem.is_filter
-              ? is_planar(1)
-              : planner.wanted_order(0) == Dims::range(planner.output_type(0).rank()));
+  return problem.groups == 1 && problem.forward.is_pointwise() && is_thin;
 }
 
-void plan_planar(Planner& planner, const ConvProblem& problem, std::string_view how) {
+void plan_products(Planner& planner, const ConvProblem& problem, std::string_view how) {
   with_float_type(planner.output_type(0).dtype, [&]<class T>(T) {
     problem.is_filter ? plan_filter<T>(planner, how) : plan_sweep<T>(planner, problem, how);
   });
