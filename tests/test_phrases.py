@@ -54,6 +54,7 @@ def test_the_formulas_of_the_ops_are_found():
         # The gradient's sums share a pass with the result.
         assert found(lambda x, f=activate: our_vjp(lambda x: f(norm(x), x), x)) == 3
     assert found(go.leaky_relu) == 1
+    assert found(lambda x: go.vjp(go.leaky_relu, x)[1](x)) == 1
     assert found(lambda x: go.quantize(x, 0.1, np.uint8(3))) == 1
     assert found(lambda x: go.dequantize(go.astype(x, np.int8), 0.1, np.int8(3))) == 1
 

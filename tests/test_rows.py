@@ -71,3 +71,13 @@ def test_layer_norms_gradients_do_not_depend_on_the_threads(rng):
         go.set_num_threads(threads)
         results.append(our_vjp(go.layer_norm, *args))
     assert_same(*results)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_argmax_finds_the_first_largest_value_or_nan(rng, dtype):
+    for columns in (*range(1, 40), 300):
+        x = rng.integers(-20, 1, (3, 9, columns)).astype(dtype)
+        x[0, 0], x[0, 1] = -np.inf, -1
+        x[1][rng.random((9, columns)) < 0.1] = np.nan
+        for view in (x, x.swapaxes(0, 1), x[..., ::-1]):
+            np.testing.assert_array_equal(go.argmax(view, -1), view.argmax(-1), strict=True)

@@ -57,7 +57,7 @@ Array leaky_relu(Array x, Array negative_slope) {
   promote_floats({{"x", x}, {"negative_slope", negative_slope}});
   require_broadcasts_to("negative_slope", negative_slope, x);
   return composite("leaky_relu", {}, {x, negative_slope}, x.type(),
-                   [](const Arrays& in) { return pick(0 < in[0], in[0], in[0] * in[1]); });
+                   [](const Arrays& in) { return in[0] * pick(0 < in[0], 1, in[1]); });
 }
 
 Array clip(Array x, Array low, Array high) {

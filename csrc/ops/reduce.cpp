@@ -128,15 +128,17 @@ Array min(const Array& x, const std::optional<Dims>& axes, bool keepdims) {
   return reshape(composite("min_integers", {}, {x}, {x.dtype(), to.kept}, formula), to.result);
 }
 
+std::optional<Arrays> Argmax::lower(const Arrays& inputs) const {
+  return Arrays{first_maximum(inputs[0], axis)};
+}
+
 Array argmax(const Array& x, const std::optional<int64_t>& axis, bool keepdims) {
   const Reduced to = reduced_shape(x, axis ? std::optional(Dims{*axis}) : std::nullopt, keepdims);
   require_elements(x, to);
   const Array values = axis ? x : reshape(x, {x.size()});
   const int along = normalize_axis(axis.value_or(0), values.rank());
   const TensorType type{DType::Int64, values.shape().with(along, 1)};
-  const Array first = composite("argmax", {{"axis", along}}, {values}, type,
-                                [=](const Arrays& in) { return first_maximum(in[0], along); });
-  return reshape(first, to.result);
+  return reshape(apply_op(Argmax(along), {values}, type), to.result);
 }
 
 Array sum_to(const Array& x, const Dims& shape) {

@@ -15,6 +15,16 @@ struct Reduce final : Op {
   Reduction reduction;
 };
 
+// The first position of the largest value or of a NaN, with size 1 along the axis.
+struct Argmax final : Op {
+  explicit Argmax(int axis) : axis(axis) {}
+  std::string_view name() const override { return "argmax"; }
+  void describe(Description& description) const override { description.add("axis", axis); }
+  std::optional<Arrays> lower(const Arrays& inputs) const override;
+
+  int axis;
+};
+
 // Without `axes`, over all of them.
 Array sum(const Array& x, const std::optional<Dims>& axes, bool keepdims);
 Array mean(const Array& x, const std::optional<Dims>& axes, bool keepdims);

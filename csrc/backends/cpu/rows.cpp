@@ -1,8 +1,9 @@
-// Plans softmax and layer norm over the last axes, and their gradients.
+// Plans softmax, layer norm and argmax over the last axes, and the gradients of the first two.
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/nodes.h"
 #include "backends/cpu/threads.h"
 #include "ops/norm.h"
+#include "ops/reduce.h"
 #include "ops/softmax.h"
 
 namespace gpuops::cpu {
@@ -16,8 +17,14 @@ const ops::Softmax* softmax_of(const Node& node) {
 // The first of the axes that make up a row, or the rank if the node does not work on rows.
 int row_axis(const Graph& graph, const Node& node) {
   const Dims& shape = graph.types[node.inputs[0]].shape;
+  const auto if_last = [&](int axis) {
+    return shape.from(axis + 1).product() == 1 ? axis : shape.size();
+  };
   if (const ops::Softmax* op = softmax_of(node)) {
-    return shape.from(op->axis + 1).product() == 1 ? op->axis : shape.size();
+    return if_last(op->axis);
+  }
+  if (const auto* op = node.as<ops::Argmax>()) {
+    return is_float(graph.types[node.inputs[0]].dtype) ? if_last(op->axis) : shape.size();
   }
   const Dims& scale = graph.types[node.inputs[1]].shape;
   const Dims& statistics =
@@ -56,8 +63,17 @@ struct RowOperands {
     const auto at = [&](const Operand& operand, int64_t pitch) {
       return operand ? frame.at<T>(operand) + rows.begin * pitch : nullptr;
     };
-    return {rows.size(),  columns,     at(x, columns), at(dy, columns), at(result, columns),
-            at(scale, 0), at(bias, 0), at(mean, 1),    at(variance, 1), static_cast<T>(eps)};
+    return {rows.size(),
+            columns,
+            at(x, columns),
+            at(dy, columns),
+            at(result, columns),
+            at(scale, 0),
+            at(bias, 0),
+            at(mean, 1),
+            at(variance, 1),
+            static_cast<T>(eps),
+            positions ? frame.at<int64_t>(positions) + rows.begin : nullptr};
   }
 
   Operand x;
@@ -68,6 +84,7 @@ struct RowOperands {
   Operand mean;
   Operand variance;
   double eps = 0;
+  Operand positions;
 };
 
 constexpr const char* kHow = "row by row";
@@ -126,6 +143,8 @@ void plan_as(Planner& planner) {
     add_pass(planner, layout,
              {input(0), {}, output(0), input(1), input(2), output(1), output(2), op->eps},
              kernels.layer_norm, 10);
+  } else if (node.as<ops::Argmax>()) {
+    add_pass(planner, layout, {.x = input(0), .positions = output(0)}, kernels.argmax, 4);
   } else {
     add_norm_gradient<T>(planner, layout,
                          {input(0),
@@ -142,7 +161,8 @@ void plan_as(Planner& planner) {
 }  // namespace
 
 bool may_work_on_rows(const Node& node) {
-  return softmax_of(node) || node.as<ops::Normalize>() || node.as<ops::NormalizeGrad>();
+  return softmax_of(node) || node.as<ops::Normalize>() || node.as<ops::NormalizeGrad>() ||
+         node.as<ops::Argmax>();
 }
 
 // A longer row would leave the cache, and might leave threads idle.
@@ -152,7 +172,7 @@ bool suits_row_kernels(const Graph& graph, const Node& node) {
 }
 
 void plan_rows(Planner& planner) {
-  with_float_type(planner.output_type(0).dtype, [&]<class T>(T) { plan_as<T>(planner); });
+  with_float_type(planner.input(0).dtype, [&]<class T>(T) { plan_as<T>(planner); });
 }
 
 }  // namespace gpuops::cpu

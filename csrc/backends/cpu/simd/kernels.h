@@ -106,7 +106,7 @@ struct PoolRun {
 
 inline constexpr int64_t kFewestPooledBytes = 16;  // The channels that 8-bit pooling needs.
 
-// Dense rows, for softmax and layer norm. Each kernel uses only what it needs.
+// Dense rows, for softmax, layer norm and argmax. Each kernel uses only what it needs.
 template <class T>
 struct Rows {
   int64_t rows;
@@ -119,6 +119,7 @@ struct Rows {
   T* mean;
   T* variance;
   T eps;
+  int64_t* positions;
   T* parameter_sums = nullptr;  // The gradients of scale and then of bias are added to these.
 };
 
@@ -129,6 +130,7 @@ struct RowKernels {
   Kernel softmax_grad[2];
   Kernel layer_norm;
   Kernel layer_norm_grad;
+  Kernel argmax;
 };
 
 // A few units of a few samples, for one time step. Unless it says otherwise, each pointer is to

@@ -58,7 +58,8 @@ using Quantized =
     Call<Function::Clip, Plus<Call<Function::Round, Call<Function::Divide, X, Factor>>, Bias>, Low,
          High>;
 using Dequantized = Times<Centered, Factor>;
-using Leaky = Call<Function::Where, Call<Function::Less, Zero, X>, X, Times<X, Slope>>;
+// With Dy as x it is the function, and else its gradient.
+using Leaky = Times<Dy, Call<Function::Where, Call<Function::Less, Zero, X>, High, Slope>>;
 
 // The first that fits is taken.
 using All = std::tuple<Moments<Centered>, Moments<RectifiedDy>, Moments<ClippedDy>, Moments<Dy>,

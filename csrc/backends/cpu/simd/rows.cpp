@@ -1,5 +1,6 @@
-// Softmax and layer norm, which make all their passes over one row while it is in cache.
+// Softmax, layer norm and argmax, which make all their passes over one row while it is in cache.
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "backends/cpu/simd/math.h"
@@ -185,11 +186,42 @@ GPUOPS_FLATTEN void layer_norm_grad(const Rows<T>& given) {
 }
 
 template <class T>
+GPUOPS_FLATTEN void argmax(const Rows<T>& given) {
+  const Rows<T> job = given;
+  in_passes(job, [&](auto each) {
+    T largest[kMostTogether];
+    each([&](int64_t own, int64_t row) {
+      Vector<T> most(-kInfinity<T>);
+      auto has_nan = most != most;
+      for_each_vector<T>(job.columns, [&](int64_t index, auto access) {
+        const Vector<T> x = access.load(job.x + row * job.columns + index);
+        most = xsimd::max(most, or_else(access, x, most));
+        has_nan = has_nan | (x != x);
+      });
+      largest[own] =
+          xsimd::any(has_nan) ? std::numeric_limits<T>::quiet_NaN() : xsimd::reduce_max(most);
+    });
+    // Lanes past the end come after one that matches.
+    each([&](int64_t own, int64_t row) {
+      uint64_t matches = 0;
+      int64_t start = -kLanes<T>;
+      while (matches == 0 && (start += kLanes<T>) < job.columns) {
+        const Vector<T> x =
+            Part{smaller(kLanes<T>, job.columns - start)}.load(job.x + row * job.columns + start);
+        matches = ((x == Vector<T>(largest[own])) | (x != x)).mask();
+      }
+      job.positions[row] = start + std::countr_zero(matches);
+    });
+  });
+}
+
+template <class T>
 void add(FloatKernels<T>& kernels) {
   kernels.rows = {{softmax<T, false>, softmax<T, true>},
                   {softmax_grad<T, false>, softmax_grad<T, true>},
                   layer_norm<T>,
-                  layer_norm_grad<T>};
+                  layer_norm_grad<T>,
+                  argmax<T>};
 }
 
 }  // namespace
