@@ -16,7 +16,8 @@ bool needs_staging(const Sweep& sweep, const Channels& channels, int64_t lanes) 
 
 int64_t pixels_in_cache(const Sweep& sweep, const Channels& channels, int64_t element_bytes,
                         int64_t fewest) {
-  constexpr int64_t kBoxBytes = 448 << 10;
+  // A pointwise layer has no border to pay for.
+  const int64_t box_bytes = sweep.is_pointwise() ? 128 << 10 : 448 << 10;
   int64_t sources = channels.sources();
   for (const Axis& axis : sweep.axes) {
     if (axis.is_padded() && axis.stride > 8 * axis.window(1)) {
@@ -24,7 +25,7 @@ int64_t pixels_in_cache(const Sweep& sweep, const Channels& channels, int64_t el
     }
     sources *= std::min(axis.stride, axis.inputs);
   }
-  return std::clamp<int64_t>(kBoxBytes / element_bytes / (sources + channels.outputs()), fewest,
+  return std::clamp<int64_t>(box_bytes / element_bytes / (sources + channels.outputs()), fewest,
                              1024);
 }
 

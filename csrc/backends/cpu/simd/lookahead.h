@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #if defined(_MSC_VER) && defined(_M_X64)
 #include <xmmintrin.h>
@@ -48,22 +49,66 @@ class Lookahead {
 
   void advance() {
     for (int index = 0; index < count_; ++index) {
-      Stream& stream = streams_[index];
-      const uintptr_t stop =
-          stream.next + stream.burst < stream.end ? stream.next + stream.burst : stream.end;
-      uintptr_t next = stream.next;
-      for (; next < stop; next += 64) {
-        prefetch<2>(next);
-      }
-      stream.next = next;
+      streams_[index].fetch(streams_[index].burst);
     }
+  }
+
+  // A long burst fills the queue of cache misses, and the processor then waits for all of it. So
+  // the stream with the longest may trickle instead, over the steps of an inner loop.
+  struct Trickle {
+    void advance() { prefetch<2>(std::exchange(next, next + step)); }
+
+    uintptr_t next;
+    uintptr_t step;
+  };
+
+  // The stream that should, or -1.
+  int longest() const {
+    int found = -1;
+    for (int index = 0; index < count_; ++index) {
+      if (streams_[index].burst > (found < 0 ? kShortBurst : streams_[found].burst)) {
+        found = index;
+      }
+    }
+    return found;
+  }
+
+  // Advances all streams, but leaves as much of one as `steps` can take to the result.
+  Trickle advance_but(int chosen, int64_t steps) {
+    for (int index = 0; index < count_; ++index) {
+      if (index != chosen) {
+        streams_[index].fetch(streams_[index].burst);
+      }
+    }
+    Stream& stream = streams_[chosen];
+    const auto count = static_cast<uint32_t>(steps);
+    if (stream.burst > kLine * count) {
+      stream.fetch(stream.burst - kLine * count);
+    }
+    if (stream.next >= stream.end) {
+      return {reinterpret_cast<uintptr_t>(this), 0};  // A line that is at hand.
+    }
+    const uintptr_t even = static_cast<uint32_t>(stream.burst - 1) / count + 1;
+    const uintptr_t step = even < kLine ? even : kLine;
+    return {std::exchange(stream.next, stream.next + step * count), step};
   }
 
  private:
   static constexpr int kMostStreams = 8;
+  static constexpr uintptr_t kLine = 64;
+  static constexpr uintptr_t kShortBurst = 8 * kLine;
   static constexpr int64_t kLongestBurst = 8192;
 
   struct Stream {
+    void fetch(uintptr_t bytes) {
+      const uintptr_t stop = next + bytes < end ? next + bytes : end;
+      uintptr_t line = next;
+      for (; line < stop; line += kLine) {
+        prefetch<2>(line);
+      }
+      next = line;
+    }
+
     uintptr_t next;
     uintptr_t end;
     uintptr_t burst;

@@ -20,15 +20,18 @@ GPUOPS_INLINE Vector<T> load_bias(const T* bias, int vector, Part last) {
 }
 
 // Keeps Rows x Vectors sums in registers, for each of `tiles` blocks of rows from `first_row` on.
-template <class Arithmetic, int Rows, int Vectors, class T>
-void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles) {
+template <class Arithmetic, int Rows, int Vectors, bool Trickles = false, class T>
+void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles, int stream = -1) {
   constexpr int64_t lanes = kLanes<T>;
   const int64_t a_step = product.a_step;
   const int64_t b_step = product.b_step;
   const Part last{product.columns - (Vectors - 1) * lanes};
 
   for (; tiles > 0; --tiles, first_row = opaque(first_row + Rows)) {
-    if (product.lookahead) {
+    Lookahead::Trickle trickle{};
+    if constexpr (Trickles) {
+      trickle = product.lookahead->advance_but(stream, product.segments * product.depth);
+    } else if (product.lookahead) {
       product.lookahead->advance();
     }
     const T* a[Rows];
@@ -59,6 +62,9 @@ void multiply_tiles(const Product<T>& product, int64_t first_row, int64_t tiles)
             const Vector<T> from_a = Arithmetic::read(a[row] + a_offset, vector * lanes);
             sums[row][vector] = Arithmetic::multiply_add(from_a, b_row[vector], sums[row][vector]);
           }
+        }
+        if constexpr (Trickles) {
+          trickle.advance();
         }
         a_offset += a_step;
         b += b_step;
@@ -167,7 +173,12 @@ void multiply_panel(const Product<T>& product) {
     --tiles;  // 4 + 4 rows run faster than 6 + 2.
     rest += kRows;
   }
-  if (tiles > 0) {
+  // Bytes have a quarter of the memory for each product, and need no trickle.
+  constexpr bool kMayTrickle = std::is_floating_point_v<T>;
+  if (const int stream = kMayTrickle && product.lookahead ? product.lookahead->longest() : -1;
+      stream >= 0) {
+    multiply_tiles<Arithmetic, kRows, Vectors, kMayTrickle>(product, 0, tiles, stream);
+  } else if (tiles > 0) {
     multiply_tiles<Arithmetic, kRows, Vectors>(product, 0, tiles);
   }
   if (rest >= 4) {
