@@ -247,7 +247,7 @@ def edit_distance(first: str, second: str) -> int:
 
 
 def character_error_rate(readings: list[str], texts: list[str]) -> float:
-    return sum(map(edit_distance, readings, texts, strict=True)) / sum(map(len, texts))
+    return sum(map(edit_distance, readings, texts)) / sum(map(len, texts))
 
 
 def draw(

@@ -49,7 +49,7 @@ class Layer(NamedTuple):
         size = "x".join(map(str, self.size))
         return f"{kernel} {self.inputs}>{self.outputs}@{size}{notes} n{self.batch}"
 
-    def redrawn(self, rng: np.random.Generator) -> Layer:
+    def redrawn(self, rng: np.random.Generator) -> "Layer":
         """A layer of the same family, with sizes from 0.6 to 1.5 times these."""
 
         def near(value: int) -> int:

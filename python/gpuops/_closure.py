@@ -126,6 +126,6 @@ class Watch:
             for read, owner, value in self._links:
                 if read(owner) is not value:
                     return False
-        except LookupError, ValueError:  # It was deleted.
+        except (LookupError, ValueError):  # It was deleted.
             return False
         return not self._contents or all(now.tobytes() == then for now, then in self._contents)

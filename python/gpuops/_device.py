@@ -12,7 +12,7 @@ class Device:
 
     __slots__ = ("_name",)
 
-    def __init__(self, name: str | Device) -> None:
+    def __init__(self, name: "str | Device") -> None:
         self._name = _native.device_name(str(name))
 
     def __str__(self) -> str:

@@ -29,7 +29,7 @@ class Arithmetic:
         # Those of the graph's inputs. 2 ** -n is an int for some n and a float for others.
         self.types: dict[int, type] = {}
 
-    def apply(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> TracedNumber:
+    def apply(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> "TracedNumber":
         if any(type(each) is TracedNumber and each.arithmetic is not self for each in operands):
             raise TypeError("a traced number was used outside the function that was being traced")
         value = function(*[each.value if type(each) is TracedNumber else each for each in operands])
@@ -56,7 +56,7 @@ def current(operand: Any, values: list[Any]) -> Any:
     return values[operand.index] if type(operand) is TracedNumber else operand
 
 
-def _lift(function: Callable[..., Any], *operands: Any) -> TracedNumber:
+def _lift(function: Callable[..., Any], *operands: Any) -> "TracedNumber":
     """``function`` of numbers, at least one of which is traced."""
     traced: TracedNumber = next(each for each in operands if type(each) is TracedNumber)
     return traced.arithmetic.apply(function, operands)
@@ -67,7 +67,7 @@ def _is_number(operand: Any) -> bool:
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(self: TracedNumber, other: Any) -> Any:
+    def method(self: "TracedNumber", other: Any) -> Any:
         if not _is_number(other):
             return NotImplemented
         return _lift(function, other, self) if reflected else _lift(function, self, other)

@@ -46,18 +46,18 @@ UFUNCS: dict[str, Callable[..., Array]] = OPERATORS | {
 }
 
 
-def _forward(name: str) -> Callable[[Tensor, ArrayLike], Any]:
+def _forward(name: str) -> Callable[["Tensor", ArrayLike], Any]:
     function = OPERATORS[name]
     return lambda self, other: NotImplemented if other is None else function(self, other)
 
 
-def _reflected(name: str) -> Callable[[Tensor, ArrayLike], Any]:
+def _reflected(name: str) -> Callable[["Tensor", ArrayLike], Any]:
     function = OPERATORS[name]
     return lambda self, other: function(other, self)
 
 
-def _logical(function: Callable[..., Array]) -> Callable[[Tensor, ArrayLike], Any]:
-    def method(self: Tensor, other: ArrayLike) -> Array:
+def _logical(function: Callable[..., Array]) -> Callable[["Tensor", ArrayLike], Any]:
+    def method(self: "Tensor", other: ArrayLike) -> Array:
         for operand in (self, asarray(other)):
             if operand._value.dtype_name != "bool":
                 raise TypeError(f"&, |, ^ and ~ take bool tensors, got {operand.dtype}")
@@ -69,7 +69,7 @@ def _logical(function: Callable[..., Array]) -> Callable[[Tensor, ArrayLike], An
 def _reduction(function: Callable[..., Array]) -> Callable[..., Any]:
     # `np.sum(tensor)` and its kin call these methods with `dtype` and `out`.
     def method(
-        self: Tensor,
+        self: "Tensor",
         axis: Ints | None = None,
         *,
         keepdims: bool = False,
@@ -127,7 +127,7 @@ class Tensor:
     def T(self) -> Any:
         return _native.transpose(self, None)
 
-    def to(self, device: str | Device) -> Tensor:
+    def to(self, device: str | Device) -> "Tensor":
         """This tensor on ``device``. Nothing is copied if it is there already."""
         return asarray(self, device=device)
 
@@ -180,7 +180,7 @@ class Tensor:
     def __neg__(self) -> Any:
         return _native.negative(self)
 
-    def __pos__(self) -> Tensor:
+    def __pos__(self) -> "Tensor":
         return self
 
     def __abs__(self) -> Any:

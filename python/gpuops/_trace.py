@@ -82,12 +82,12 @@ class Trace:
         self._sources = self.native.sources
         self._watch = Watch(function, arguments.arrays, self._sources)
 
-    def match(self, arguments: Arguments) -> Bound | None:
+    def match(self, arguments: Arguments) -> "Bound | None":
         """None if the trace does not hold for this call. The signature is not checked."""
         numbers = self._arithmetic.replay(arguments.numbers) if self._watch.is_unchanged() else None
         return None if numbers is None else self.bind(arguments, numbers)
 
-    def bind(self, arguments: Arguments, numbers: list[Any] | None = None) -> Bound:
+    def bind(self, arguments: Arguments, numbers: list[Any] | None = None) -> "Bound":
         """Without numbers, for the very call that was traced."""
         numbers = self._arithmetic.values if numbers is None else numbers
         sources = [current(each, numbers) for each in self._sources]

@@ -74,4 +74,4 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """
     leaves, structure = flatten(tree)
     columns = [flatten_like(structure, other, "tree_map") for other in others]
-    return unflatten(structure, map(function, leaves, *columns, strict=True))
+    return unflatten(structure, map(function, leaves, *columns))

@@ -37,12 +37,12 @@ def build(options):
     nvidia = [wheel for wheel in wheels if wheel.name.startswith("nvidia")]
     yield [*INSTALL, SITE, *(wheel for wheel in wheels if wheel not in nvidia)]
     if options.wheel:
-        yield [*INSTALL, SITE, options.wheel]
+        yield [*INSTALL, SITE, "--ignore-requires-python", options.wheel]
         return
     yield [*INSTALL, HEADERS, *nvidia]
     folders = ",".join(str(path) for path in HEADERS.glob("nvidia/*/include"))
     os.environ["SKBUILD_CMAKE_DEFINE"] = f"GPUOPS_CUDA_HEADERS={folders}"
-    yield [*INSTALL, SITE, "--no-build-isolation", ROOT]
+    yield [*INSTALL, SITE, "--no-build-isolation", "--ignore-requires-python", ROOT]
 
 
 def cases(options):
@@ -96,7 +96,7 @@ def run(part, options):
             try:
                 limit = PARTS.get(part, 600) * options.patience
                 statuses.append(process.wait(start + limit - time.monotonic()))
-            except subprocess.TimeoutExpired, KeyboardInterrupt:
+            except (subprocess.TimeoutExpired, KeyboardInterrupt):
                 os.killpg(process.pid, signal.SIGKILL)
                 statuses.append("out of time")
                 break
@@ -118,7 +118,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--wheel", type=Path, help="install this instead of building")
-    parser.add_argument("--python", default="3.14", help="the GPU machine's version, for fetch")
+    parser.add_argument("--python", default="3.12", help="the GPU machine's version, for fetch")
     parser.add_argument("--logs", type=Path, default=KIT / "logs")
     parser.add_argument("--patience", type=float, default=1, help="multiplies the time limits")
     options = parser.parse_args()

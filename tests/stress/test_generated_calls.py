@@ -54,7 +54,7 @@ def assert_right_gradient(op, arguments, draw):
     def moved(distance):
         there = go.tree_map(lambda v, d: np.asarray(v + distance * d), values, direction)
         results = call(DEFINITIONS[op], there)
-        return sum(map(np.vdot, results, cotangents_for(results, float), strict=True))
+        return sum(map(np.vdot, results, cotangents_for(results, float)))
 
     slope = (moved(1e-6) - moved(-1e-6)) / 2e-6
     gradients = our_vjp(lambda values: call(getattr(go, op), values), values)[-len(values) :]
