@@ -20,11 +20,13 @@ else()
   set(nvidia_folder "${PROJECT_BINARY_DIR}/nvidia")
   set(cuda_headers "${nvidia_folder}/nvidia/cudnn_jit/include"
                    "${nvidia_folder}/nvidia/cu13/include")
-  if(NOT EXISTS "${nvidia_folder}/nvidia/cudnn_jit/include/cudnn.h")
+  set(pins "${CMAKE_CURRENT_LIST_DIR}/nvidia-headers.txt")
+  if("${pins}" IS_NEWER_THAN "${nvidia_folder}/nvidia/cudnn_jit/include/cudnn.h")
+    file(REMOVE_RECURSE "${nvidia_folder}")
     execute_process(
       COMMAND "${Python_EXECUTABLE}" -m pip install --quiet --no-deps --only-binary=:all:
               --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64
-              --target "${nvidia_folder}" --requirement "${CMAKE_CURRENT_LIST_DIR}/nvidia-headers.txt"
+              --target "${nvidia_folder}" --requirement "${pins}"
       RESULT_VARIABLE failed)
     if(failed)
       message(FATAL_ERROR "pip could not fetch NVIDIA's headers. Name their folders with "

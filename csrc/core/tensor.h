@@ -26,7 +26,7 @@ class Buffer {
   // Promises that the contents will never change, so that kernels may keep packed copies.
   void freeze() {
     read_only = true;
-    packed = std::make_unique<Cache<const void>>(4);
+    packed = std::make_unique<Cache<const void>>(8);
   }
 
   Backend& device;
