@@ -204,7 +204,7 @@ struct QuantizedKernels {
   // These three take words of four bytes, signed in the weights, and multipliers below 1. Any may
   // be null.
   Multiply<int32_t> multiply_quads;
-  Multiply<int32_t> multiply_small_quads;  // Exact only if a is below 128, or b is within ±64.
+  Multiply<int32_t> multiply_small_quads;  // Exact only if a is below 128, or b from -64 to 64.
   Slide<int32_t> slide[kStencilShapeCount];
   // For four weights of `slide`. Two have the even lines and the odd ones, as 16-bit pairs.
   int64_t stencil_words;
