@@ -44,19 +44,11 @@ class ConvKernel {
     }
   }
 
-  int64_t pixels_written() const {
-    int64_t total = 0;
-    for (const Sweep& sweep : problem_.sweeps) {
-      total += sweep.pixels();
-    }
-    return total;
-  }
-
   int64_t scratch_bytes() const {
     if (!winograd_.empty()) {
       return winograd_[0].stores_weights() && !problem_.is_filter ? winograd_[0].weight_bytes() : 0;
     }
-    const int64_t blocked = blocked_ ? pixels_written() * problem_.columns : 0;
+    const int64_t blocked = blocked_ ? problem_.pixels_written() * problem_.columns : 0;
     return (blocked + taps() * problem_.depth * channels_.packed_width()) * int64_t{sizeof(T)};
   }
 
@@ -203,7 +195,7 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
       planner.input(1).is_dense(order) ? planner.dense_input(1, order) : planner.row_major_input(1);
   const Operand bias = planner.node().inputs.size() > 2 ? planner.row_major_input(2) : Operand();
   const Operand result = planner.output(0, order);
-  if (kernel->pixels_written() * result.shape[1] < result.size()) {
+  if (problem.pixels_written() * result.shape[1] < result.size()) {
     const Operand fill = bias ? bias.viewed({*bias.reshaped(ops::along_axis(rank, 1, bias.size()))})
                               : planner.constant(0.0, result.dtype);
     planner.add_copy(fill.broadcast(result.shape), result, "into the cells that no tap reaches");

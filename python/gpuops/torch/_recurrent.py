@@ -68,7 +68,6 @@ def _run(name: str, states: int, entries: int, options: dict[str, Any], x: Any, 
     return (y, *state) if states == 2 else (y, state)
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def recur(name: str, x: torch.Tensor, *arguments: Any) -> Any:
     """Stands in for ``torch.lstm`` and its kin, of padded or of packed sequences."""
     is_packed = x.ndim == 2

@@ -61,6 +61,14 @@ ConvProblem::ConvProblem(const ops::Conv& op)
   }
 }
 
+int64_t ConvProblem::pixels_written() const {
+  int64_t total = 0;
+  for (const Sweep& sweep : sweeps) {
+    total += sweep.pixels();
+  }
+  return total;
+}
+
 std::vector<ConvAlgorithm> conv_candidates(const ConvProblem& problem, int64_t lanes) {
   const double gemm_cost =
       direct_cost(problem, double(problem.groups * ceil_div(problem.columns, lanes))) *

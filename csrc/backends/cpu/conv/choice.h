@@ -11,6 +11,8 @@ struct ConvProblem {
   explicit ConvProblem(const ops::Conv& op);
 
   bool is_depthwise() const { return groups > 1 && depth == 1 && columns == 1; }
+  // A data gradient may have more, which no tap reaches.
+  int64_t pixels_written() const;
 
   bool is_data;
   bool is_filter;

@@ -9,7 +9,6 @@ namespace gpuops::cpu {
 namespace {
 
 using Axis = Sweep::Axis;
-constexpr int kHeight = 2;
 
 // One sweep over one plane, as products in the diagonal form. They read a padded copy of the plane
 // in which each line is split by the phases of the stride, so that a tap's cells are neighbours.
@@ -20,7 +19,7 @@ class PlaneSweep {
       : kernels_(kernels),
         lanes_(kernels.lanes<T>()),
         sweep_(sweep),
-        height_(sweep.axes[kHeight]),
+        height_(sweep.axes[Sweep::kHeight]),
         width_(sweep.axes.back()),
         phase_size_(ceil_div(width_.window(width_.outputs), width_.stride)),
         pitch_(width_.stride * phase_size_) {
@@ -219,7 +218,6 @@ bool suits_planes(const ConvProblem& problem) {
   constexpr int64_t kFewestColumns = 24;
   constexpr int64_t kFewestOutputs = 512;
   constexpr double kMostCells = 1 << 17;
-  int64_t written = 0;
   for (const Sweep& sweep : problem.sweeps) {
     const auto& [batch, depth, height, width] = sweep.axes;
     const bool is_flat = depth.inputs == 1 && depth.window(depth.outputs) == 1 && depth.before == 0;
@@ -229,10 +227,10 @@ bool suits_planes(const ConvProblem& problem) {
         height.outputs * width.outputs < kFewestOutputs || cells > kMostCells) {
       return false;
     }
-    written += sweep.pixels();
   }
   const Dims result = problem.forward.all(problem.is_data ? &Axis::inputs : &Axis::outputs);
-  return problem.is_depthwise() && problem.forward.taps() > 1 && written == result.product();
+  return problem.is_depthwise() && problem.forward.taps() > 1 &&
+         problem.pixels_written() == result.product();
 }
 
 void plan_planes(Planner& planner, const ConvProblem& problem, std::string_view how) {

@@ -31,6 +31,7 @@ struct Sweep {
   };
 
   static constexpr int kAxes = 4;  // Batch, depth, height, width.
+  static constexpr int kHeight = 2;
   static constexpr int kWidth = 3;
 
   // One member of every axis.

@@ -6,7 +6,6 @@
 namespace gpuops::cpu {
 namespace {
 
-constexpr int kHeight = 2;
 // Weights up to this size stay in the second-level cache, beside a small block of tiles.
 constexpr int64_t kCachedWeights = 640 << 10;
 // Nor does a larger block of transformed sources stay there.
@@ -156,7 +155,7 @@ void Winograd<T>::enter_weights(const Weights<T>& weights, int64_t taps, const G
   const int size = variant_.sizes().taps;
   for (int64_t tap = 0; tap < tiles_.outer_taps(); ++tap) {
     const WinogradTile<T> square{packed.data() + tiles_.first_tap(tap) * tap_size,
-                                 sweep_.axes[kHeight].tap_stride * tap_size,
+                                 sweep_.axes[Sweep::kHeight].tap_stride * tap_size,
                                  sweep_.axes[Sweep::kWidth].tap_stride * tap_size,
                                  0,
                                  variant_.axes == 2 ? size : 1,
