@@ -1,7 +1,8 @@
-"""Batch norm's passes have loops of their own on the CPU, which see each tiling differently."""
+"""The commonest formulas have loops of their own on the CPU, which see each tiling differently."""
 
 import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 
 import gpuops as go
@@ -41,6 +42,17 @@ def test_batch_norm_with_an_activation(rng, activation, shape, channels_last, dt
     assert_close(actual, torch_vjp(theirs, args), 100 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("op", ["multiply", "divide", "maximum", "minimum"])
+@pytest.mark.parametrize("shape", [*SHAPES, (3, 50, 9), (5, 700, 49)], ids=str)
+@pytest.mark.parametrize("kept", [(), (1,), (2,), (0, 1), (0, 1, 2)], ids=str)
+def test_broadcast_gradients(rng, op, shape, kept):
+    # Few values, so that many are equal.
+    a = rng.integers(1, 4, shape).astype(np.float32)
+    b = rng.integers(1, 4, [n if axis in kept else 1 for axis, n in enumerate(shape)]).astype("f")
+    for args in ((a, b), (b, a)):
+        assert_close(our_vjp(getattr(go, op), *args), torch_vjp(getattr(torch, op), args), 2e-5)
+
+
 def test_the_formulas_of_the_ops_are_found():
     def found(function):
         explanation = go.compile(function).explain(np.ones((4, 3, 50), np.float32))
@@ -53,6 +65,9 @@ def test_the_formulas_of_the_ops_are_found():
         assert found(lambda x, f=activate: f(norm(x), x)) == 2
         # The gradient's sums share a pass with the result.
         assert found(lambda x, f=activate: our_vjp(lambda x: f(norm(x), x), x)) == 3
+    for op in ("multiply", "divide", "maximum", "minimum"):
+        assert found(lambda x, op=op: go.binary_secondary_grad(op, x, x[0, :, :1], x)) == 1
+    assert found(lambda x: go.vjp(go.abs, x)[1](x)) == 1
     assert found(go.leaky_relu) == 1
     assert found(lambda x: go.vjp(go.leaky_relu, x)[1](x)) == 1
     assert found(lambda x: go.quantize(x, 0.1, np.uint8(3))) == 1

@@ -158,15 +158,17 @@ class Loop::Worker {
     std::ranges::transform(instruction.arguments, arrays.arguments,
                            [&](int slot) { return array_of(slot); });
     for (int index = 0; index < 2; ++index) {
-      const int slot = instruction.result + index * instruction.gives_sums;
+      const int slot = instruction.result + (index < instruction.sums ? index : 0);
       arrays.results[index] = array_of(slot);
-      if (instruction.gives_sums) {
+      if (index < instruction.sums && !loop_.by_rows_) {
         const auto [rows, columns] = held_of(slot, tile);
         std::memset(slots_[slot].data, 0, rows * columns * size_of(lane));
       }
     }
-    loop_.kernels_.phrase[lane_index(lane)][instruction.phrase](arrays, tile.rows * tile.columns,
-                                                                tile.columns);
+    with_float_type(lane, [&]<class T>(T) {
+      loop_.kernels_.of<T>().phrase[loop_.by_rows_][instruction.phrase](arrays, tile.rows,
+                                                                        tile.columns);
+    });
   }
 
   TileArray array_of(int slot) const { return {slots_[slot].data, loop_.homes_[slot].reach}; }
@@ -178,6 +180,8 @@ class Loop::Worker {
         return {1, std::min(kChainBlock, tile.rows * tile.columns)};
       case Reach::Row:
         return {std::min(rows_for_chain(tile.columns), tile.rows), tile.columns};
+      case Reach::Column:
+        return {tile.rows, 1};
       default:
         return {tile.rows, tile.columns};
     }
@@ -210,10 +214,17 @@ class Loop::Worker {
     const DType dtype = loop_.arrays_[array].dtype;
     std::byte* totals = scratch_.data() + loop_.totals_[index];
     const auto [held_rows, held_columns] = held_of(output.slot, tile);
-    const Fold job{slots_[output.slot].data, held_rows, held_columns, walk(array).row == 0,
-                   walk(array).column == 0,  totals};
-    const int64_t rows = job.over_rows ? 1 : tile.rows;
-    const int64_t columns = job.over_columns ? 1 : tile.columns;
+    const bool over_rows = walk(array).row == 0;
+    const bool over_columns = walk(array).column == 0;
+    // A column of totals is better taken as one row than as many short ones.
+    const Fold job{slots_[output.slot].data,
+                   held_rows,
+                   held_columns,
+                   over_rows,
+                   held_columns == 1 ? over_rows : over_columns,
+                   totals};
+    const int64_t rows = over_rows ? 1 : tile.rows;
+    const int64_t columns = over_columns ? 1 : tile.columns;
     if (is_first) {
       alignas(int64_t) std::byte identity[sizeof(int64_t)];
       write_number(identity_of(*output.reduction, dtype), dtype, identity);
@@ -241,6 +252,7 @@ Loop::Loop(const Kernels& kernels, TileProgram program, std::vector<Operand> arr
       input_count_(arrays_.size() - program_.outputs.size()),
       reduced_array_(first_reduced_array(program_, input_count_)),
       tiling_(tile_in_order(program_, arrays_, order, reduced_array_)),
+      by_rows_(goes_by_rows(program_, tiling_, static_cast<int>(input_count_), reduced_array_)),
       chunk_strides_(program_.outputs.size()),
       work_(double(arrays_[0].size()) * program_.cost / double(kernels.lanes<float>())) {
   assign_homes();
@@ -277,9 +289,10 @@ int64_t Loop::add_buffer(Reach reach) {
   }
   const int64_t columns = tiling_.tile_columns();
   const int64_t tile = tiling_.tile_rows() * columns;
-  const int64_t elements = std::min(tile, reach == Reach::Block ? kChainBlock
-                                          : reach == Reach::Row ? kChainBlock + 2 * columns
-                                                                : tile);
+  const int64_t elements = std::min(tile, reach == Reach::Block    ? kChainBlock
+                                          : reach == Reach::Row    ? kChainBlock + 2 * columns
+                                          : reach == Reach::Column ? tiling_.tile_rows()
+                                                                   : tile);
   // The extra lines keep buffers from looking alike to the store-forwarding logic.
   return std::exchange(buffer_bytes_, buffer_bytes_ + round_up(elements * widest, 64) + 192);
 }
@@ -315,7 +328,9 @@ void Loop::assign_homes() {
     const Reach least = least_reach(slot);
     const bool is_enough =
         least == Reach::Block ? !needs_whole_tile[slot] : program_.is_chained[slot];
-    const Reach reach = is_enough ? least : Reach::Tile;
+    const bool is_column =
+        by_rows_ && program_.is_small[slot] && tiling_.walk(slot + 1).column == 0;
+    const Reach reach = is_column ? Reach::Column : is_enough ? least : Reach::Tile;
     homes_[slot] = tiling_.is_dense(slot + 1) ? Home{static_cast<int>(slot)}
                                               : Home{-1, add_buffer(reach), reach};
   }
@@ -323,9 +338,9 @@ void Loop::assign_homes() {
   std::vector<int64_t> spares[2];  // Of blocks, and of tiles.
   for (size_t step = 0; step < program_.instructions.size(); ++step) {
     const TileProgram::Instruction& instruction = program_.instructions[step];
-    if (instruction.gives_sums) {
-      const Reach reach = least_reach(reduced_array_);
-      for (const int slot : {instruction.result, instruction.result + 1}) {
+    if (instruction.sums > 0) {
+      const Reach reach = by_rows_ ? Reach::Column : least_reach(reduced_array_);
+      for (int slot = instruction.result; slot < instruction.result + instruction.sums; ++slot) {
         homes_[slot] = {-1, add_buffer(reach), reach};
       }
     } else if (Home& home = homes_[instruction.result]; home.array < 0 && instruction.is_stored) {

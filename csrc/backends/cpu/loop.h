@@ -46,6 +46,7 @@ class Loop {
   size_t input_count_;
   int reduced_array_;  // Any one result of a reduction, or -1.
   Tiling tiling_;
+  bool by_rows_;  // How phrases go through a tile.
   std::vector<Home> homes_;
   std::vector<size_t> last_use_;        // By slot: an instruction, or past the last for an output.
   std::vector<size_t> streams_;         // The arrays that are worth fetching ahead.

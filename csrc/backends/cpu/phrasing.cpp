@@ -19,31 +19,35 @@ class Matcher {
     }
   }
 
-  // The first phrase whose results are in these slots: the terms of two sums, or one value.
-  std::optional<Instruction> find(std::initializer_list<int> slots) {
-    int index = -1;
+  // The first phrase whose results are in these slots: the terms of sums, or one value.
+  std::optional<Instruction> find(std::span<const int> slots, int sums) {
+    Instruction found{.sums = sums};
     const auto fits = [&](auto phrase) {
-      ++index;
+      ++found.phrase;
+      found.large_arguments = arguments_of(phrase, phrases::Size::Large);
+      found.small_arguments = arguments_of(phrase, phrases::Size::Small);
       std::ranges::fill(arguments_, -1);
-      return gives(phrase, std::span(slots));
+      return phrases::kSums<decltype(phrase)> == sums && gives(phrase, slots);
     };
     if (!std::apply([&](auto... phrase) { return (fits(phrase) || ...); }, phrases::All())) {
       return std::nullopt;
     }
     // The places that it does not use get an array that it reads anyway.
     std::ranges::replace(arguments_, -1, int{arguments_[0]});
-    return Instruction{.arguments{std::begin(arguments_), std::end(arguments_)}, .phrase = index};
+    found.arguments.assign(std::begin(arguments_), std::end(arguments_));
+    return found;
   }
 
  private:
   template <class Formula>
   bool gives(Formula formula, std::span<const int> slots) {
-    return slots.size() == 1 && matches(formula, slots[0]);
+    return matches(formula, slots[0]);
   }
 
-  template <class First, class Second>
-  bool gives(phrases::Sums<First, Second>, std::span<const int> slots) {
-    return slots.size() == 2 && matches(First(), slots[0]) && matches(Second(), slots[1]);
+  template <class... Terms>
+  bool gives(phrases::Sums<Terms...>, std::span<const int> slots) {
+    auto slot = slots.begin();
+    return (matches(Terms(), *slot++) && ...);
   }
 
   template <int Index, phrases::Size S>
@@ -80,30 +84,37 @@ void form_phrases(const Graph& body, TileProgram& program) {
   };
 
   const int old_slots = static_cast<int>(program.slots.size());
-  const auto is_plain_sum = [&](const TileProgram::Output& output) {
-    return output.reduction == Reduction::Sum && output.slot < old_slots;
+  const auto find_sums = [&](std::initializer_list<TileProgram::Output*> outputs) {
+    std::vector<int> terms;
+    for (const TileProgram::Output* output : outputs) {
+      if (output->reduction != Reduction::Sum || output->slot >= old_slots) {
+        return;
+      }
+      terms.push_back(output->slot);
+    }
+    if (auto phrase = matcher.find(terms, static_cast<int>(terms.size()))) {
+      phrase->result = static_cast<int>(program.slots.size());
+      for (TileProgram::Output* output : outputs) {
+        output->slot = static_cast<int>(program.slots.size());
+        program.slots.push_back(DType{program.slots[terms[0]]});
+      }
+      keep(*phrase);
+    }
   };
   for (TileProgram::Output& first : program.outputs) {
     for (TileProgram::Output& second : program.outputs) {
-      auto phrase = is_plain_sum(first) && is_plain_sum(second)
-                        ? matcher.find({first.slot, second.slot})
-                        : std::nullopt;
-      if (phrase) {
-        const DType lane = program.slots[first.slot];
-        phrase->gives_sums = true;
-        phrase->result = first.slot = static_cast<int>(program.slots.size());
-        second.slot = first.slot + 1;
-        program.slots.insert(program.slots.end(), 2, lane);
-        keep(*phrase);
-      }
+      find_sums({&first, &second});
     }
+  }
+  if (program.outputs.size() == 1) {
+    find_sums({&program.outputs[0]});
   }
   for (const TileProgram::Output& output : program.outputs) {
     is_needed[output.slot] = true;
   }
   for (auto old = program.instructions.rbegin(); old != program.instructions.rend(); ++old) {
     if (is_needed[old->result]) {
-      Instruction instruction = matcher.find({old->result}).value_or(*old);
+      Instruction instruction = matcher.find({&old->result, 1}, 0).value_or(*old);
       instruction.result = old->result;
       keep(instruction);
     }

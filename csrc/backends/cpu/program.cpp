@@ -28,6 +28,7 @@ class Compiler {
     form_phrases(body_, program_);
     form_chains();
     find_chained_slots();
+    find_small_slots();
   }
 
  private:
@@ -86,6 +87,17 @@ class Compiler {
     }
     for (const TileProgram::Output& output : program_.outputs) {
       is_chained[output.slot] = false;
+    }
+  }
+
+  void find_small_slots() {
+    program_.is_small = program_.is_chained;
+    for (const TileProgram::Instruction& instruction : program_.instructions) {
+      for (size_t index = 0; index < instruction.arguments.size(); ++index) {
+        if (instruction.phrase < 0 || instruction.large_arguments >> index & 1) {
+          program_.is_small[instruction.arguments[index]] = false;
+        }
+      }
     }
   }
 

@@ -28,7 +28,9 @@ struct TileProgram {
     bool is_stored = true;
     // Without `map` or `convert`, this is an index into phrases::All.
     int phrase = -1;
-    bool gives_sums = false;  // Then it adds to `result` and to the slot after that.
+    int sums = 0;             // How many it gives, in `result` and the slot after that.
+    int large_arguments = 0;  // A bit for each.
+    int small_arguments = 0;
   };
 
   struct Output {
@@ -45,6 +47,8 @@ struct TileProgram {
   // By slot: whether one chain is all that uses it, or for an input, whether only chains and
   // phrases do.
   std::vector<bool> is_chained;
+  // By slot: whether it is nothing but a small argument of phrases.
+  std::vector<bool> is_small;
   double cost = 0;  // Vector instructions for each vector of elements.
 };
 

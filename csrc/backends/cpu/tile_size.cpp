@@ -23,6 +23,24 @@ bool is_one_chain(const TileProgram& program) {
 
 }  // namespace
 
+bool goes_by_rows(const TileProgram& program, const Tiling& tiling, int inputs, int reduced_array) {
+  constexpr int64_t kFewestColumns = 8;
+  const auto is_uniform = [&](int array) { return tiling.walk(array + 1).column == 0; };
+  const auto allows = [&](const TileProgram::Instruction& instruction) {
+    for (size_t index = 0; index < instruction.arguments.size(); ++index) {
+      const int slot = instruction.arguments[index];
+      const int wrong = slot < inputs && is_uniform(slot) ? instruction.large_arguments
+                                                          : instruction.small_arguments;
+      if (wrong >> index & 1) {
+        return false;
+      }
+    }
+    return instruction.sums == 0 || is_uniform(reduced_array);
+  };
+  return tiling.tile_columns() >= kFewestColumns &&
+         std::ranges::all_of(program.instructions, allows);
+}
+
 Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arrays,
                      const Dims& order, int reduced_array) {
   std::vector<Dims> strides{Layout::dense(arrays[0], order).strides};
@@ -46,11 +64,14 @@ Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arr
   // A chain keeps only a block of most values, and a phrase none.
   const bool is_phrase = program.instructions.size() == 1 && program.instructions[0].phrase >= 0;
   const auto whole_buffers = [&](const Tiling& tiling) {
+    const auto inputs = static_cast<int>(arrays.size() - program.outputs.size());
+    const bool by_rows = goes_by_rows(program, tiling, inputs, reduced_array);
     size_t buffers = 0;
-    for (size_t array = 0; array < arrays.size(); ++array) {
-      const bool is_input = array + program.outputs.size() < arrays.size();
+    for (int array = 0; array < std::ssize(arrays); ++array) {
+      const Tiling::Walk& walk = tiling.walk(array + 1);
       const bool is_repeated =
-          tiling.walk(array + 1).row == 0 && (is_input ? program.is_chained[array] : is_phrase);
+          (walk.row == 0 && (array < inputs ? program.is_chained[array] : is_phrase)) ||
+          (walk.column == 0 && by_rows && (array < inputs ? program.is_small[array] : is_phrase));
       buffers += !tiling.is_dense(array + 1) && !is_repeated;
     }
     return buffers;

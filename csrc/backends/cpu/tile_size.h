@@ -14,4 +14,7 @@ Tiling tile_in_order(const TileProgram& program, const std::vector<Operand>& arr
 // That pay for a partial result of a reduction.
 int64_t fewest_tiles_in_chunk(const Tiling& tiling);
 
+// Whether the phrases can keep their small arguments and their sums in registers along each row.
+bool goes_by_rows(const TileProgram& program, const Tiling& tiling, int inputs, int reduced_array);
+
 }  // namespace gpuops::cpu

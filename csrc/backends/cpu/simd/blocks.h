@@ -28,7 +28,7 @@ class Blocks {
   }
 
  private:
-  int64_t starts_[3] = {};  // By Reach.
+  int64_t starts_[4] = {};  // By Reach.
   int64_t columns_;
   int64_t size_;
   int64_t turn_;

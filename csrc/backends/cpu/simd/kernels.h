@@ -44,6 +44,7 @@ enum class Reach : uint8_t {
   Block,  // Always at 0: one number repeated, or a result that the block's later links need.
   Tile,   // At `start`.
   Row,  // At `start % columns`. One row is repeated until a block can be read from anywhere in it.
+  Column,  // One number for each row. Only a phrase that goes by rows can use this.
 };
 
 struct TileArray {
@@ -59,7 +60,8 @@ struct Link {
   TileArray result;  // Null if only the next link needs it.
 };
 
-// Sums are added to their results, block by block.
+// Block by block, sums are added to their results. Row by row, they are written to a Column, and
+// of a small argument only each row's first element is read.
 struct PhraseArrays {
   TileArray arguments[phrases::kArguments];
   TileArray results[2];
@@ -190,6 +192,8 @@ struct FloatKernels {
   Slide<T> slide[3][kStencilShapeCount];  // By Grouping.
   Slide<T> slide_gradient[3][kStencilShapeCount];
   WinogradKernels<T> winograd[2][kWinogradShapeCount];  // Along one axis, and along two.
+  // By blocks, and by rows.
+  void (*phrase[2][phrases::kCount])(const PhraseArrays&, int64_t rows, int64_t columns);
   RowKernels<T> rows;
   void (*max_pool)(const PoolRun<T>&);
   void (*max_pool_grad)(const PoolRun<T>&);
@@ -230,8 +234,7 @@ struct Kernels {
   void (*map[kLaneTypes][kFunctionCount])(const MapArgument* arguments, void* result,
                                           int64_t count);
   void (*chain[kLaneTypes])(const Link* links, int64_t length, int64_t count, int64_t columns,
-                            Lookahead&);  // Floats only.
-  void (*phrase[2][phrases::kCount])(const PhraseArrays&, int64_t count, int64_t columns);
+                            Lookahead&);     // Floats only.
   void (*fold[kLaneTypes][2])(const Fold&);  // By Reduction.
   FloatKernels<float> float32;
   FloatKernels<double> float64;

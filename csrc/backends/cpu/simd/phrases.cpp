@@ -8,12 +8,19 @@ namespace {
 using phrases::Call;
 using phrases::Size;
 
-// One vector of each array.
-template <class T, class Access>
+// Something for each sum.
+template <class Each>
+struct Pair {
+  Each first{};
+  Each second{};
+};
+
+// One vector of each array. The arguments with a bit in `Held` are in registers.
+template <class T, int Held, class Access>
 struct Place {
   template <int Index, Size S>
   GPUOPS_INLINE Vector<T> value_of(phrases::Argument<Index, S>) const {
-    return S == Size::Scalar ? scalars[Index] : access.load(arguments[Index] + index);
+    return Held >> Index & 1 ? held[Index] : access.load(arguments[Index] + index);
   }
 
   template <Function F, class... Terms>
@@ -28,87 +35,147 @@ struct Place {
     return xsimd::select(compare<F>(value_of(Terms())...), value_of(Then()), value_of(Else()));
   }
 
-  template <class Formula>
-  GPUOPS_INLINE void compute(Formula formula) const {
-    access.store(results[0] + index, value_of(formula));
-  }
-
-  template <class First, class Second>
-  GPUOPS_INLINE void compute(phrases::Sums<First, Second>) const {
-    const Vector<T> first = access.load(results[0] + index) + value_of(First());
-    const Vector<T> second = access.load(results[1] + index) + value_of(Second());
-    access.store(results[0] + index, first);
-    access.store(results[1] + index, second);
+  template <class... Terms>
+  GPUOPS_INLINE Pair<Vector<T>> value_of(phrases::Sums<Terms...>) const {
+    return {value_of(Terms())...};
   }
 
   const T* const* arguments;
-  const Vector<T>* scalars;
-  T* const* results;
+  const Vector<T>* held;
   int64_t index;
   Access access;
 };
 
-// A bit for each argument of that size that a formula has.
-template <int Index, Size S>
-constexpr int arguments_of(phrases::Argument<Index, S>, Size size) {
-  return (S == size) << Index;
-}
+// A formula's arguments, at the start of a run of elements.
+template <class Formula, class T, int Held>
+struct Run {
+  static constexpr int64_t kLine = 64 / sizeof(T);
 
-template <Function F, class... Terms>
-constexpr int arguments_of(Call<F, Terms...>, Size size) {
-  return (arguments_of(Terms(), size) | ...);
-}
+  template <class Address>
+  GPUOPS_INLINE Run(const PhraseArrays& arrays, Address address) {
+    for_each_constant<phrases::kArguments>([&](auto index) {
+      arguments[index()] = address(arrays.arguments[index()]);
+      held[index()] = Vector<T>(Held >> index() & 1 ? *arguments[index()] : 0);
+    });
+  }
 
-template <class... Terms>
-constexpr int arguments_of(phrases::Sums<Terms...>, Size size) {
-  return (arguments_of(Terms(), size) | ...);
+  // Calls `state = use(state, value, index, access)` for each vector. The state goes by value, so
+  // that it stays in registers.
+  template <class State, class Use>
+  GPUOPS_INLINE State fold(int64_t begin, int64_t end, State state, Use use) const {
+    constexpr int kLarge = arguments_of(Formula(), Size::Large);
+    constexpr int64_t kAhead = 2048;
+    for (; begin + kLine <= end; begin += kLine) {
+      for_each_constant<phrases::kArguments>([&](auto index) {
+        if constexpr (kLarge >> index() & 1) {
+          prefetch<3>(reinterpret_cast<uintptr_t>(arguments[index()] + begin) + kAhead);
+        }
+      });
+      GPUOPS_UNROLL
+      for (int64_t index = 0; index < kLine; index += kLanes<T>) {
+        state = use(state, at(begin + index, Whole()), begin + index, Whole());
+      }
+    }
+    for (; begin < end; begin += kLanes<T>) {
+      const Part part{smaller(kLanes<T>, end - begin)};
+      state = use(state, at(begin, part), begin, part);
+    }
+    return state;
+  }
+
+  template <class Access>
+  GPUOPS_INLINE auto at(int64_t index, Access access) const {
+    return Place<T, Held, Access>{arguments, held, index, access}.value_of(Formula());
+  }
+
+  GPUOPS_INLINE void store(T* result, int64_t count) const {
+    fold(0, count, result, [](T* to, Vector<T> value, int64_t index, auto access) {
+      access.store(to + index, value);
+      return to;
+    });
+  }
+
+  const T* arguments[phrases::kArguments];
+  Vector<T> held[phrases::kArguments];
+};
+
+template <class Formula, class T>
+GPUOPS_FLATTEN void run_by_blocks(const PhraseArrays& given, int64_t rows, int64_t columns) {
+  constexpr int kSums = phrases::kSums<Formula>;
+  const PhraseArrays arrays = given;  // A copy, which the stores cannot be thought to change.
+  for (Blocks blocks(kChainBlock, columns); blocks.start() < rows * columns; blocks.advance()) {
+    const auto address = [&](TileArray array) { return blocks.in<T>(array); };
+    const Run<Formula, T, arguments_of(Formula(), Size::Scalar)> run(arrays, address);
+    const int64_t count = smaller(kChainBlock, rows * columns - blocks.start());
+    const Pair<T*> results{address(arrays.results[0]), address(arrays.results[1])};
+    if constexpr (kSums == 0) {
+      run.store(results.first, count);
+    } else {
+      run.fold(0, count, results, [](Pair<T*> to, auto terms, int64_t index, auto access) {
+        access.store(to.first + index, access.load(to.first + index) + terms.first);
+        if constexpr (kSums == 2) {
+          access.store(to.second + index, access.load(to.second + index) + terms.second);
+        }
+        return to;
+      });
+    }
+  }
 }
 
 template <class Formula, class T>
-GPUOPS_FLATTEN void run_phrase(const PhraseArrays& arrays, int64_t count, int64_t columns) {
-  constexpr int kLarge = arguments_of(Formula(), Size::Large);
-  constexpr int kScalar = arguments_of(Formula(), Size::Scalar);
-  constexpr int64_t kLine = 64 / sizeof(T);
-  constexpr int64_t kAhead = 2048;
-  Vector<T> scalars[phrases::kArguments] = {};
-  for_each_constant<phrases::kArguments>([&](auto index) {
-    if constexpr (kScalar >> index() & 1) {
-      scalars[index()] = Vector<T>(*static_cast<const T*>(arrays.arguments[index()].data));
-    }
-  });
-  for (Blocks blocks(kChainBlock, columns); blocks.start() < count; blocks.advance()) {
-    const T* arguments[phrases::kArguments];
-    for_each_constant<phrases::kArguments>(
-        [&](auto index) { arguments[index()] = blocks.in<T>(arrays.arguments[index()]); });
-    T* const results[] = {blocks.in<T>(arrays.results[0]), blocks.in<T>(arrays.results[1])};
-    const auto compute = [&](int64_t index, auto access) {
-      Place<T, decltype(access)>{arguments, scalars, results, index, access}.compute(Formula());
+GPUOPS_FLATTEN void run_by_rows(const PhraseArrays& given, int64_t rows, int64_t columns) {
+  constexpr int kSums = phrases::kSums<Formula>;
+  constexpr int64_t kLongestSum = 1024;  // In elements. Short chains keep rounding errors small.
+  const PhraseArrays arrays = given;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto address = [&](TileArray array) {
+      return static_cast<T*>(array.data) +
+             row * (array.reach == Reach::Tile ? columns : array.reach == Reach::Column);
     };
-    const int64_t size = smaller(kChainBlock, count - blocks.start());
-    int64_t line = 0;
-    for (; line + kLine <= size; line += kLine) {
-      for_each_constant<phrases::kArguments>([&](auto index) {
-        if constexpr (kLarge >> index() & 1) {
-          prefetch<3>(reinterpret_cast<uintptr_t>(arguments[index()] + line) + kAhead);
-        }
-      });
-      for_each_constant<kLine / kLanes<T>>(
-          [&](auto vector) { compute(line + vector() * kLanes<T>, Whole()); });
-    }
-    for (; line < size; line += kLanes<T>) {
-      compute(line, Part{smaller(kLanes<T>, size - line)});
+    constexpr int kHeld =
+        arguments_of(Formula(), Size::Scalar) | arguments_of(Formula(), Size::Small);
+    const Run<Formula, T, kHeld> run(arrays, address);
+    if constexpr (kSums == 0) {
+      run.store(address(arrays.results[0]), columns);
+    } else {
+      // Two chains take turns, which hides the latency of an addition.
+      using Chains = Pair<Vector<T>>;
+      const auto add = [](Chains chains, Vector<T> term, auto access) {
+        return Chains{chains.second, chains.first + or_else(access, term, Vector<T>(0))};
+      };
+      Chains totals;
+      for (int64_t begin = 0; begin < columns; begin += kLongestSum) {
+        const auto [first, second] =
+            run.fold(begin, smaller(begin + kLongestSum, columns), Pair<Chains>(),
+                     [=](Pair<Chains> sums, auto terms, int64_t, auto access) {
+                       return Pair<Chains>{add(sums.first, terms.first, access),
+                                           add(sums.second, terms.second, access)};
+                     });
+        totals.first += first.first + first.second;
+        totals.second += second.first + second.second;
+      }
+      *address(arrays.results[0]) = xsimd::reduce_add(totals.first);
+      if constexpr (kSums == 2) {
+        *address(arrays.results[1]) = xsimd::reduce_add(totals.second);
+      }
     }
   }
+}
+
+template <class T>
+void add(FloatKernels<T>& kernels) {
+  for_each_constant<phrases::kCount>([&](auto index) {
+    using Formula = std::tuple_element_t<index(), phrases::All>;
+    kernels.phrase[0][index()] = run_by_blocks<Formula, T>;
+    kernels.phrase[1][index()] = run_by_rows<Formula, T>;
+  });
 }
 
 }  // namespace
 
 void add_phrases(Kernels& kernels) {
-  for_each_constant<phrases::kCount>([&](auto index) {
-    using Formula = std::tuple_element_t<index(), phrases::All>;
-    kernels.phrase[kLaneOf<float>][index()] = run_phrase<Formula, float>;
-    kernels.phrase[kLaneOf<double>][index()] = run_phrase<Formula, double>;
-  });
+  add(kernels.float32);
+  add(kernels.float64);
 }
 
 }  // namespace gpuops::cpu::GPUOPS_ISA

@@ -8,7 +8,8 @@
 
 namespace gpuops::cpu::phrases {
 
-// Only a scalar has to be what it says. A large argument is fetched ahead.
+// Only a scalar has to be what it says. A large argument is fetched ahead, and a small one stays in
+// a register if it is the same along a row.
 enum class Size { Large, Small, Scalar };
 
 template <int Index, Size = Size::Small>
@@ -17,9 +18,30 @@ struct Argument {};
 template <Function F, class... Terms>
 struct Call {};
 
-// Two results of a group that are sums.
-template <class First, class Second>
+// One or two results of a group that are sums.
+template <class... Terms>
 struct Sums {};
+
+template <class Formula>
+inline constexpr int kSums = 0;
+template <class... Terms>
+inline constexpr int kSums<Sums<Terms...>> = sizeof...(Terms);
+
+// A bit for each argument of that size that a formula has.
+template <int Index, Size S>
+constexpr int arguments_of(Argument<Index, S>, Size size) {
+  return (S == size) << Index;
+}
+
+template <Function F, class... Terms>
+constexpr int arguments_of(Call<F, Terms...>, Size size) {
+  return (arguments_of(Terms(), size) | ...);
+}
+
+template <class... Terms>
+constexpr int arguments_of(Sums<Terms...>, Size size) {
+  return (arguments_of(Terms(), size) | ...);
+}
 
 using X = Argument<0, Size::Large>;
 using Dy = Argument<1, Size::Large>;
@@ -40,6 +62,8 @@ template <class Left, class Right>
 using Minus = Call<Function::Subtract, Left, Right>;
 template <class Left, class Right>
 using Times = Call<Function::Multiply, Left, Right>;
+template <Function Comparison, class Left, class Right, class Then, class Else>
+using If = Call<Function::Where, Call<Comparison, Left, Right>, Then, Else>;
 
 // The passes of ops/norm.cpp, alone and with an activation.
 using Centered = Minus<X, Mean>;
@@ -59,12 +83,22 @@ using Quantized =
          High>;
 using Dequantized = Times<Centered, Factor>;
 // With Dy as x it is the function, and else its gradient.
-using Leaky = Times<Dy, Call<Function::Where, Call<Function::Less, Zero, X>, High, Slope>>;
+using Leaky = Times<Dy, If<Function::Less, Zero, X, High, Slope>>;
+
+// The gradients in ops/elementwise.cpp: of a factor, a divisor, a maximum or minimum, and abs.
+using OfFactor = Sums<Times<Dy, X>>;
+using OfDivisor = Sums<Times<Dy, Call<Function::Divide, X, Factor>>>;
+template <class Left, class Right>
+using UnlessLess =
+    If<Function::Less, Left, Right, Zero, If<Function::Equal, X, Bias, Times<Dy, High>, Dy>>;
+using OfAbs = If<Function::Equal, X, Low, Zero,
+                 If<Function::Less, X, High, Call<Function::Negative, Dy>, Dy>>;
 
 // The first that fits is taken.
 using All = std::tuple<Moments<Centered>, Moments<RectifiedDy>, Moments<ClippedDy>, Moments<Dy>,
                        Dx<RectifiedDy>, Dx<ClippedDy>, Dx<Dy>, Rectified, Clipped, Normalized,
-                       Quantized, Dequantized, Leaky>;
+                       Quantized, Dequantized, Leaky, OfDivisor, OfFactor, UnlessLess<X, Bias>,
+                       UnlessLess<Bias, X>, OfAbs>;
 inline constexpr int kCount = std::tuple_size_v<All>;
 
 }  // namespace gpuops::cpu::phrases
