@@ -35,28 +35,59 @@ struct QuantizedKernel {
         [flip = flip_of(w.dtype)](uint8_t zero) { return static_cast<uint8_t>(zero ^ flip); });
     const bool are_small =
         functions.multiply_scales(x_scale, w_scales, y_scale, outputs, multipliers.data());
-    const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs &&
-                          (!kernels.needs_7_bits || has_small_weights(frame) || has_small_x(frame));
-    const ByteKernel& kernel = is_usual ? *kernels.usual : *kernels.general;
+    const auto flipped = [&](Op::Input zero) {
+      return *frame.at<uint8_t>(inputs[zero]) ^ flip_of(inputs[zero].dtype);
+    };
+    const Bytes x{frame.at<uint8_t>(inputs[Op::X]), flip_of(inputs[Op::X].dtype)};
+    const auto run = [&](const ByteKernel& kernel, Proceed proceed = {}) {
+      kernel.run(x, flipped(Op::XZero), *pack(frame, kernel, zero_points),
+                 {frame.at<uint8_t>(y),
+                  frame.at<int32_t>(inputs[Op::Bias]),
+                  {multipliers.data(), static_cast<int16_t>(flipped(Op::YZero)), flip_of(y.dtype)},
+                  std::move(proceed)});
+    };
+    const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs;
+    if (is_usual && (!kernels.needs_7_bits || has_small_weights(frame))) {
+      return run(*kernels.usual);
+    }
 
+    // Padding holds the zero point. Most of x is looked at on the way, while it is in cache: the
+    // share that corresponds to each run of outputs. A glance first spares most vain attempts.
+    constexpr int64_t kGlance = 8192;
+    const int64_t size = inputs[Op::X].size();
+    const auto is_small = [&](int64_t begin, int64_t end) {
+      return functions.all_within(x.data + begin, end - begin, x.flip, 127);
+    };
+    std::atomic<bool> has_small_x = is_usual && flipped(Op::XZero) < 128 &&
+                                    is_small(size / 2, std::min(size / 2 + kGlance, size));
+    if (has_small_x) {
+      const auto share = [&, all = double(y.size() / outputs)](int64_t pixel) {
+        return static_cast<int64_t>(double(pixel) / all * double(size));
+      };
+      run(*kernels.usual, [&](Range pixels) {
+        if (!is_small(share(pixels.begin), share(pixels.end))) {
+          has_small_x = false;
+        }
+        return has_small_x.load();
+      });
+    }
+    if (!has_small_x) {
+      run(*kernels.general);
+    }
+  }
+
+  std::shared_ptr<const ByteKernel::Packed> pack(const Frame& frame, const ByteKernel& kernel,
+                                                 std::span<const uint8_t> zero_points) const {
+    const Operand& w = inputs[Op::W];
     Description format(Description::Style::Key);
     format.add("kernels", instruction_set).add("kernel", kernel.name()).add("groups", groups);
     format.add("zero_points", std::string_view(reinterpret_cast<const char*>(zero_points.data()),
                                                zero_points.size()));
-    const auto weights = frame.packed<ByteKernel::Packed>(w, format, [&] {
+    return frame.packed<ByteKernel::Packed>(w, format, [&] {
       const Scratch<uint8_t> ordered(w.size());
       reorder->run(frame.at(w), ordered.data());
       return kernel.pack({ordered.data(), flip_of(w.dtype)}, zero_points);
     });
-
-    const auto flipped = [&](Op::Input zero) {
-      return *frame.at<uint8_t>(inputs[zero]) ^ flip_of(inputs[zero].dtype);
-    };
-    kernel.run({frame.at<uint8_t>(inputs[Op::X]), flip_of(inputs[Op::X].dtype)}, flipped(Op::XZero),
-               *weights,
-               {frame.at<uint8_t>(y),
-                frame.at<int32_t>(inputs[Op::Bias]),
-                {multipliers.data(), static_cast<int16_t>(flipped(Op::YZero)), flip_of(y.dtype)}});
   }
 
   bool has_small_weights(const Frame& frame) const {
@@ -65,21 +96,6 @@ struct QuantizedKernel {
       return w.is_dense(w.order()) &&
              functions.all_within(frame.at<uint8_t>(w), w.size(), 64 ^ flip_of(w.dtype), 128);
     });
-  }
-
-  // Its zero point is what padding holds.
-  bool has_small_x(const Frame& frame) const {
-    const Operand& x = inputs[Op::X];
-    const auto are_small = [&](const uint8_t* bytes, int64_t count) {
-      return functions.all_within(bytes, count, flip_of(x.dtype), 127);
-    };
-    std::atomic<bool> is_small = are_small(frame.at<uint8_t>(inputs[Op::XZero]), 1);
-    parallel_ranges(is_small ? x.size() : 0, double(x.size()) / 16, [&](Range range) {
-      if (!are_small(frame.at<uint8_t>(x) + range.begin, range.size())) {
-        is_small = false;
-      }
-    });
-    return is_small;
   }
 
   const char* instruction_set;

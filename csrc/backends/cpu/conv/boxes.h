@@ -34,6 +34,10 @@ struct Source {
   std::function<void(Range pixels, Range channels, T* destination, int64_t pitch)> copy;
 };
 
+// Is called for each box's run of outputs, when its source has just come into the cache. If it
+// returns false, the sweep is given up.
+using Proceed = std::function<bool(Range outputs)>;
+
 class Boxes {
  public:
   // A box is a run of outputs in row-major order: whole along the inner axes, a range along one

@@ -112,7 +112,8 @@ class WordKernel final : public ByteKernel {
     const Image image{x.data, pixel_bytes_ * (folds_ ? width_.stride : 1)};
     sweep_.run<int32_t>(
         kernel, {image, left_over.padding(), std::ref(copy)}, weights.words.data<int32_t>(),
-        {.c = output.y, .bias = left_over.bias(), .requantization = output.requantization});
+        {.c = output.y, .bias = left_over.bias(), .requantization = output.requantization},
+        output.proceed);
   }
 
  private:

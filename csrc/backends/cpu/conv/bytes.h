@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "backends/cpu/conv/sweep.h"
+#include "backends/cpu/conv/boxes.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/simd/kernels.h"
 
@@ -31,6 +31,7 @@ class ByteKernel {
     uint8_t* y;
     const int32_t* bias;
     Requantization requantization;
+    Proceed proceed;  // Only a kernel that needs 7 bits calls this.
   };
 
   virtual ~ByteKernel() = default;

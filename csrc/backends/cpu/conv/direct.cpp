@@ -58,7 +58,7 @@ DirectSweep::DirectSweep(const Sweep& sweep, const Channels& channels, int64_t w
 
 template <class T>
 void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* packed_weights,
-                      const Product<T>& output) const {
+                      const Product<T>& output, const Proceed& proceed) const {
   const int64_t slabs = partition_.slabs;
   // Groups read different channels of the same pixels; a dense layer's slabs read different
   // weights.
@@ -109,16 +109,20 @@ void DirectSweep::run(Multiply<T> kernel, const Source<T>& source, const T* pack
         } else {
           multiply_in_blocks(kernel, product);
         }
+        if (proceed && &panel == &channels_.panels()[0] &&
+            !proceed({first_pixel, first_pixel + product.rows})) {
+          return;
+        }
       }
     }
   });
 }
 
 template void DirectSweep::run(Multiply<float>, const Source<float>&, const float*,
-                               const Product<float>&) const;
+                               const Product<float>&, const Proceed&) const;
 template void DirectSweep::run(Multiply<double>, const Source<double>&, const double*,
-                               const Product<double>&) const;
+                               const Product<double>&, const Proceed&) const;
 template void DirectSweep::run(Multiply<int32_t>, const Source<int32_t>&, const int32_t*,
-                               const Product<int32_t>&) const;
+                               const Product<int32_t>&, const Proceed&) const;
 
 }  // namespace gpuops::cpu

@@ -17,7 +17,7 @@ class DirectSweep {
   // `output` brings what belongs to the result: c, the bias, and for integers the requantization.
   template <class T>
   void run(Multiply<T> kernel, const Source<T>& source, const T* packed_weights,
-           const Product<T>& output) const;
+           const Product<T>& output, const Proceed& proceed = {}) const;
 
  private:
   struct Partition {
