@@ -35,3 +35,33 @@ def test_the_largest_sums_keep_their_sign(rng, channels):
     args[3][1::2], args[5][1::2] = 0, 255
     assert ("Winograd" in str(explanation(args))) == (channels == 917)
     assert_same(go.quantized_conv(*args), by_definition(*args))
+
+
+def test_the_largest_transforms_fit_in_16_bits(rng):
+    """Each channel has its own signs along the two axes, so all the worst patterns occur."""
+
+    def patterns(batch, size):
+        rows, columns = rng.choice([-1, 1], (2, batch, 64, size))
+        return rows[..., None] * columns[..., None, :] > 0
+
+    args = draw_arguments(rng, (2, 64, 24, 24), (16, 64, 3, 3), np.uint8, np.int8, np.int8, True)
+    args[0] = np.where(patterns(2, 24), 255, 0).astype(np.uint8)
+    args[3] = np.where(patterns(16, 3), -128, 127).astype(np.int8)
+    args[1], args[4][:], args[6] = np.float32(1), 1, np.float32(20_000)
+    for zero in (0, 255):
+        args[2] = np.uint8(zero)
+        assert_same(go.quantized_conv(*args, padding=1), by_definition(*args, padding=1))
+
+
+@pytest.mark.parametrize("total", [131_586, 131_587, -131_586, -131_587, -200_000])
+def test_large_tiles_are_left_when_a_sum_could_need_their_bits(rng, total):
+    args = draw_arguments(rng, (1, 200, 18, 18), (16, 200, 3, 3), np.uint8, np.int8, np.int8, True)
+    args[0][:], args[2], args[3][:] = 255, np.uint8(0), 0
+    args[3][-1] = (total // 1800 + (np.arange(1800) < total % 1800)).reshape(200, 3, 3)
+    # The bias leaves a small number, in which every bit of the sum shows.
+    args[1], args[4][:], args[6], args[7] = np.float32(0.5), 1, np.float32(1), np.int8(0)
+    args[8][-1] = 42 - 255 * total
+    explained = str(explanation(args))
+    assert "4x4 tiles" in explained or "8-bit dot products" in explained
+    for w in (args[3], go.constant(args[3])):
+        assert_same(go.quantized_conv(*args[:3], w, *args[4:]), by_definition(*args))

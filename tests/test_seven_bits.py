@@ -31,6 +31,19 @@ def test_drawn_layers_are_exact(rng, small):
         assert_same(go.quantized_conv(*args, **options), by_definition(*args, **options))
 
 
+@pytest.mark.parametrize(("kernel", "stride", "groups"), [(1, 1, 1), (3, 2, 1), (1, 1, 2)])
+def test_one_large_pixel_is_noticed_wherever_it_lies(rng, kernel, stride, groups):
+    x_shape, w_shape = (2, 8, 121, 121), (34, 8 // groups, kernel, kernel)
+    args = draw_arguments(rng, x_shape, w_shape, np.uint8, np.int8, np.int8, True)
+    args[2], args[3][:], args[4][:], args[8][:] = np.uint8(0), 127, 1, 0
+    args[1], args[6], args[7] = np.float32(1), np.float32(3000), np.int8(0)
+    options = dict(stride=stride, groups=groups)
+    for place in [(0, 0, 0), (1, 120, 120), *rng.integers(0, [2, 121, 121], (6, 3))]:
+        args[0] = channels_last(np.zeros(x_shape, np.uint8))
+        args[0][place[0], :, place[1], place[2]] = 255
+        assert_same(go.quantized_conv(*args, **options), by_definition(*args, **options))
+
+
 @pytest.mark.parametrize(("x_type", "w_type"), list(itertools.product(TYPES, TYPES)))
 def test_values_at_the_limits_are_exact(rng, x_type, w_type):
     """The bias leaves of a sum only what saturating would take away."""

@@ -40,15 +40,21 @@ struct QuantizedKernel {
     };
     const Bytes x{frame.at<uint8_t>(inputs[Op::X]), flip_of(inputs[Op::X].dtype)};
     const auto run = [&](const ByteKernel& kernel, Proceed proceed = {}) {
-      kernel.run(x, flipped(Op::XZero), *pack(frame, kernel, zero_points),
-                 {frame.at<uint8_t>(y),
-                  frame.at<int32_t>(inputs[Op::Bias]),
-                  {multipliers.data(), static_cast<int16_t>(flipped(Op::YZero)), flip_of(y.dtype)},
-                  std::move(proceed)});
+      const auto weights = pack(frame, kernel, zero_points);
+      if (weights->words.data()) {
+        kernel.run(
+            x, flipped(Op::XZero), *weights,
+            {frame.at<uint8_t>(y),
+             frame.at<int32_t>(inputs[Op::Bias]),
+             {multipliers.data(), static_cast<int16_t>(flipped(Op::YZero)), flip_of(y.dtype)},
+             std::move(proceed)});
+      }
+      return weights->words.data() != nullptr;
     };
     const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs;
-    if (is_usual && (!kernels.needs_7_bits || has_small_weights(frame))) {
-      return run(*kernels.usual);
+    const bool suits_any_x = !kernels.needs_7_bits || (is_usual && has_small_weights(frame));
+    if (is_usual && suits_any_x && run(*kernels.usual)) {
+      return;
     }
 
     // Padding holds the zero point. Most of x is looked at on the way, while it is in cache: the
@@ -58,7 +64,7 @@ struct QuantizedKernel {
     const auto is_small = [&](int64_t begin, int64_t end) {
       return functions.all_within(x.data + begin, end - begin, x.flip, 127);
     };
-    std::atomic<bool> has_small_x = is_usual && flipped(Op::XZero) < 128 &&
+    std::atomic<bool> has_small_x = is_usual && !suits_any_x && flipped(Op::XZero) < 128 &&
                                     is_small(size / 2, std::min(size / 2 + kGlance, size));
     if (has_small_x) {
       const auto share = [&, all = double(y.size() / outputs)](int64_t pixel) {

@@ -281,7 +281,7 @@ class SlidingKernel final : public ByteKernel {
 ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t groups,
                          const Dims& w_shape, bool x_is_unsigned) {
   const bool is_depthwise = groups > 1 && w_shape[0] == groups && w_shape[1] == 1;
-  general = groups == 1 ? winograd_byte_kernel(kernels, sweep, w_shape) : nullptr;
+  general = groups == 1 ? winograd_byte_kernel(kernels, sweep, w_shape, false) : nullptr;
   const bool has_winograd = general != nullptr;
   if (!has_winograd) {
     general =
@@ -294,6 +294,9 @@ ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t gro
     usual = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
                                          is_native && w_shape[1] % 4 == 0);
     needs_7_bits = !has_quads;
+  } else if (has_winograd) {
+    const auto larger = winograd_byte_kernel(kernels, sweep, w_shape, true);
+    usual = larger ? larger : general;
   } else if (is_depthwise && kernels.quantized.stencil_words > 0 &&
              // Only vectors of 64 bytes have masks.
              (kernels.vector_bytes != 32 || groups >= 32) && can_slide({&sweep, 1}, groups, 1, 1) &&

@@ -23,7 +23,7 @@ struct Bytes {
 class ByteKernel {
  public:
   struct Packed {
-    Memory words;
+    Memory words;                // None if the kernel would not be exact with these weights.
     std::vector<uint32_t> sums;  // By output channel.
   };
 
@@ -42,9 +42,10 @@ class ByteKernel {
   virtual void run(Bytes x, int32_t zero_point, const Packed& weights, Output output) const = 0;
 };
 
-// Null unless F(2x2, 3x3) is exact for the layer, and faster than its products of 16-bit pairs.
+// Null unless F(2x2, 3x3) is exact for the layer, and faster than its products of 16-bit pairs; or
+// with `large_tiles`, unless F(4x4, 3x3) is faster still.
 std::shared_ptr<const ByteKernel> winograd_byte_kernel(const Kernels& kernels, const Sweep& sweep,
-                                                       const Dims& w_shape);
+                                                       const Dims& w_shape, bool large_tiles);
 
 struct ByteKernels {
   ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t groups, const Dims& w_shape,

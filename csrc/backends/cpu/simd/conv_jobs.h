@@ -59,7 +59,7 @@ struct Product {
   // Integers only. Without multipliers, products of pairs write whole vectors of their sums.
   Requantization requantization;
 
-  Lookahead* lookahead = nullptr;  // Advanced once for each tile of 6 or 8 rows.
+  Lookahead* lookahead = nullptr;  // Advanced once for each tile of 5 to 8 rows.
 };
 
 template <class T>
@@ -165,8 +165,8 @@ struct Widen {
   bool overfills = false;        // Whether all that lies between the runs may be written to.
 };
 
-// F(2x2, 3x3) in integers, between bytes and either 16-bit inputs or 32-bit sums that are four
-// times too large. All strides are in bytes. The way in takes at least a vector of 16-bit channels.
+// Winograd in integers, between bytes and either 16-bit inputs or 32-bit sums. All strides are in
+// bytes. The way in takes at least a vector of 16-bit channels.
 struct ByteTile : WinogradTile<uint8_t> {
   uint8_t flip = 0;  // These two are for the way in, as in Widen.
   int16_t shift = 0;

@@ -13,6 +13,7 @@ struct Diagonal {
 
 template <class T, class Reader>
 struct Floats : Reader {
+  static constexpr int kRowsOfPanel = 6;
   static constexpr bool kHasShallowKernels =
       std::is_same_v<T, float> && std::is_same_v<Reader, Dense>;
   static GPUOPS_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> sum) {

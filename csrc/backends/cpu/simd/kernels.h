@@ -202,6 +202,12 @@ struct FloatKernels {
   double (*ctc)(const CtcSample<T>&);
 };
 
+// Over one output channel: the sum of the weights, and that of their absolute values.
+struct WeightTotals {
+  int32_t values = 0;
+  int32_t sizes = 0;
+};
+
 struct QuantizedKernels {
   Multiply<int32_t> multiply_pairs;     // Words of two int16.
   Multiply<int32_t> multiply_diagonal;  // One byte of a for each column, and one int16 in b.
@@ -215,8 +221,10 @@ struct QuantizedKernels {
   bool quads_are_unsigned;  // In a and in x.
   void (*max_pool_uint8)(const PoolRun<uint8_t>&);
   void (*max_pool_int8)(const PoolRun<int8_t>&);
-  void (*enter_tile)(const ByteTile&);
-  void (*leave_tile)(const ByteTile&);  // At most four vectors of channels.
+  // For the first two of kWinogradShapes. Each tap and each point is a row, of at least a vector.
+  WeightTotals (*enter_weights[2])(const int16_t* taps, int16_t* points, int64_t channels);
+  void (*enter_tile[2])(const ByteTile&);
+  void (*leave_tile[2])(const ByteTile&);  // At most four vectors of channels.
   // Whether each byte, less `lowest` and modulo 256, is at most `range`.
   bool (*all_within)(const uint8_t* bytes, int64_t count, uint8_t lowest, uint8_t range);
   // Returns whether all are below 1.

@@ -151,7 +151,7 @@ void multiply_shallow(const Product<T>& given) {
   }
 }
 
-// The widest panel takes 6 rows, which leaves registers for b and a. Narrower ones take 8, which
+// The widest panel takes as many rows as leave registers for b and a. Narrower ones take 8, which
 // hides the latency of a multiply-add and still leaves a general register for each row's address.
 template <class Arithmetic, int Vectors, class T>
 void multiply_panel(const Product<T>& product) {
@@ -166,7 +166,7 @@ void multiply_panel(const Product<T>& product) {
       return;
     }
   }
-  constexpr int kRows = Vectors == kPanelVectors ? 6 : 8;
+  constexpr int kRows = Vectors == kPanelVectors ? Arithmetic::kRowsOfPanel : 8;
   int64_t tiles = product.rows / kRows;
   int64_t rest = product.rows % kRows;
   if (tiles > 0 && rest > 0 && rest + kRows <= 8) {

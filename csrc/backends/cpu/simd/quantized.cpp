@@ -24,6 +24,7 @@ struct DiagonalBytes {
 
 template <class Reader>
 struct Pairs : Reader {
+  static constexpr int kRowsOfPanel = 6;
   static constexpr bool kHasShallowKernels = false;
   template <int Vectors>
   using Writer = Requantize<Vectors, true>;
@@ -35,6 +36,7 @@ struct Pairs : Reader {
 
 #if defined(GPUOPS_DOT_PRODUCTS) || XSIMD_WITH_AVX2
 struct Quads : Dense {
+  static constexpr int kRowsOfPanel = kRegisters == 16 ? 5 : 6;  // AVX2 needs one for a constant.
   static constexpr bool kHasShallowKernels = true;
   template <int Vectors>
   using Writer = Requantize<Vectors, false>;
