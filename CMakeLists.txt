@@ -35,9 +35,8 @@ file(GLOB library_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/ops/*.cpp csrc/
      csrc/backends/*.cpp csrc/backends/steps/*.cpp csrc/backends/cpu/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
 add_library(gpuops_library OBJECT ${library_sources})
 target_link_libraries(gpuops_library PRIVATE xsimd Threads::Threads)
-target_precompile_headers(gpuops_library PRIVATE <algorithm> <atomic> <cmath> <functional> <list>
-                          <map> <memory> <mutex> <optional> <span> <sstream> <unordered_map>
-                          <unordered_set> <variant> <vector>)
+target_precompile_headers(gpuops_library PRIVATE <atomic> <cmath> <functional> <map> <unordered_set>
+                          csrc/core/dispatch.h)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 pybind11_add_module(_native ${binding_sources})

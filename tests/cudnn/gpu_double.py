@@ -9,6 +9,8 @@ import os
 import runpy
 import sys
 
+import pytest
+
 from gpuops import _libraries
 
 PATH = os.environ["GPU_DOUBLE"]
@@ -46,6 +48,13 @@ def counting(*names):
     yield counts
     for name in names:
         counts[name] += number(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiling_in_batches():
+    with planted("batch_size", 50):
+        yield
+    assert _library.double_flush() == 0, "NVRTC refused a kernel; see the standard error"
 
 
 def pytest_runtest_teardown():
