@@ -68,7 +68,7 @@ def test_the_formulas_of_the_ops_are_found():
     for op in ("multiply", "divide", "maximum", "minimum"):
         assert found(lambda x, op=op: go.binary_secondary_grad(op, x, x[0, :, :1], x)) == 1
     assert found(lambda x: go.vjp(go.abs, x)[1](x)) == 1
-    assert found(go.leaky_relu) == 1
+    assert found(go.gelu) == found(go.leaky_relu) == 1
     assert found(lambda x: go.vjp(go.leaky_relu, x)[1](x)) == 1
     assert found(lambda x: go.quantize(x, 0.1, np.uint8(3))) == 1
     assert found(lambda x: go.dequantize(go.astype(x, np.int8), 0.1, np.int8(3))) == 1

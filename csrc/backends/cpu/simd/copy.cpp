@@ -155,9 +155,13 @@ void copy_transposed(Tile<T> tile) {
         transpose(square);
         GPUOPS_UNROLL
         for (int index = 0; index < kSize; ++index) {
-          if (index < part.rows) {
-            Part{part.columns}.store(part.destination + index * part.destination_row,
-                                     square[index]);
+          T* const destination = part.destination + index * part.destination_row;
+          // Short rows that lie end to end go as whole vectors, whose excess the next write over.
+          if (tile.destination_row == part.columns &&
+              (tile.rows - row - index) * part.columns >= kSize) {
+            square[index].store_unaligned(destination);
+          } else if (index < part.rows) {
+            Part{part.columns}.store(destination, square[index]);
           }
         }
       } else {

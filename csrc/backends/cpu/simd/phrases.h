@@ -51,9 +51,11 @@ using Bias = Argument<4>;
 using Offset = Argument<5>;
 using Slope = Argument<6>;
 using Gain = Argument<7>;
-using Low = Argument<8, Size::Scalar>;
-using High = Argument<9, Size::Scalar>;
-using Zero = Argument<10, Size::Scalar>;
+template <int Index>
+using Constant = Argument<8 + Index, Size::Scalar>;
+using Low = Constant<0>;
+using High = Constant<1>;
+using Zero = Constant<2>;
 inline constexpr int kArguments = 11;
 
 template <class Left, class Right>
@@ -84,21 +86,23 @@ using Quantized =
 using Dequantized = Times<Centered, Factor>;
 // With Dy as x it is the function, and else its gradient.
 using Leaky = Times<Dy, If<Function::Less, Zero, X, High, Slope>>;
+using Gelu =
+    Times<Times<X, Constant<0>>, Plus<Constant<1>, Call<Function::Erf, Times<X, Constant<2>>>>>;
 
 // The gradients in ops/elementwise.cpp: of a factor, a divisor, a maximum or minimum, and abs.
 using OfFactor = Sums<Times<Dy, X>>;
 using OfDivisor = Sums<Times<Dy, Call<Function::Divide, X, Factor>>>;
 template <class Left, class Right>
 using UnlessLess =
-    If<Function::Less, Left, Right, Zero, If<Function::Equal, X, Bias, Times<Dy, High>, Dy>>;
-using OfAbs = If<Function::Equal, X, Low, Zero,
-                 If<Function::Less, X, High, Call<Function::Negative, Dy>, Dy>>;
+    If<Function::Less, Left, Right, Zero, If<Function::Equal, X, Bias, Times<Dy, Constant<0>>, Dy>>;
+using OfAbs = If<Function::Equal, X, Constant<0>, Zero,
+                 If<Function::Less, X, Constant<1>, Call<Function::Negative, Dy>, Dy>>;
 
 // The first that fits is taken.
 using All = std::tuple<Moments<Centered>, Moments<RectifiedDy>, Moments<ClippedDy>, Moments<Dy>,
                        Dx<RectifiedDy>, Dx<ClippedDy>, Dx<Dy>, Rectified, Clipped, Normalized,
-                       Quantized, Dequantized, Leaky, OfDivisor, OfFactor, UnlessLess<X, Bias>,
-                       UnlessLess<Bias, X>, OfAbs>;
+                       Quantized, Dequantized, Leaky, Gelu, OfDivisor, OfFactor,
+                       UnlessLess<X, Bias>, UnlessLess<Bias, X>, OfAbs>;
 inline constexpr int kCount = std::tuple_size_v<All>;
 
 }  // namespace gpuops::cpu::phrases
