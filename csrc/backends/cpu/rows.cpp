@@ -127,7 +127,7 @@ void add_norm_gradient(Planner& planner, const RowLayout& layout, const RowOpera
 }
 
 template <class T>
-void plan_as(Planner& planner) {
+void plan_rows_as(Planner& planner) {
   const Node& node = planner.node();
   const RowLayout layout(planner);
   const RowKernels<T>& kernels = planner.kernels().of<T>().rows;
@@ -172,7 +172,7 @@ bool suits_row_kernels(const Graph& graph, const Node& node) {
 }
 
 void plan_rows(Planner& planner) {
-  with_float_type(planner.input(0).dtype, [&]<class T>(T) { plan_as<T>(planner); });
+  with_float_type(planner.input(0).dtype, [&]<class T>(T) { plan_rows_as<T>(planner); });
 }
 
 }  // namespace gpuops::cpu

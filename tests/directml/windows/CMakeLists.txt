@@ -33,18 +33,17 @@ add_compile_definitions(GPUOPS_HAS_CUDNN GPUOPS_HAS_DIRECTML GPUOPS_ISA=sse GPUO
 # Pedantic, so that no GNU extension gets in that MSVC would refuse.
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Wno-psabi -Wa,-mbig-obj)
 
-function(compile name header)
-  list(TRANSFORM ARGN PREPEND ${root}/csrc/)
-  file(GLOB sources ${ARGN})
+# Each folder is one unit, since most of a file's time is that of its headers. So the names that
+# are private to a file must still differ within its folder.
+foreach(folder core ops passes bindings backends backends/steps backends/cpu backends/cpu/conv
+        backends/cpu/rnn backends/kernels backends/cudnn backends/directml
+        backends/directml/graph backends/directml/runtime)
+  string(REPLACE / _ name ${folder})
+  file(GLOB sources ${root}/csrc/${folder}/*.cpp)
   add_library(${name} OBJECT ${sources})
-  target_precompile_headers(${name} PRIVATE ${header})
-endfunction()
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endforeach()
 
-compile(library ${root}/csrc/backends/steps/nodes.h core/*.cpp ops/*.cpp passes/*.cpp backends/*.cpp
-        backends/steps/*.cpp backends/cpu/*.cpp backends/cpu/conv/*.cpp backends/cpu/rnn/*.cpp
-        backends/kernels/*.cpp backends/cudnn/*.cpp)
-compile(simd <xsimd/xsimd.hpp> backends/cpu/simd/*.cpp)
-compile(bindings "" bindings/*.cpp)
-set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-compile(directml "${root}/csrc/backends/steps/nodes.h;${root}/csrc/backends/directml/api.h"
-        backends/directml/*.cpp backends/directml/*/*.cpp)
+file(GLOB sources ${root}/csrc/backends/cpu/simd/*.cpp)
+add_library(simd OBJECT ${sources})
+target_precompile_headers(simd PRIVATE <xsimd/xsimd.hpp>)
