@@ -39,7 +39,8 @@ struct QuantizedKernel {
       return *frame.at<uint8_t>(inputs[zero]) ^ flip_of(inputs[zero].dtype);
     };
     const Bytes x{frame.at<uint8_t>(inputs[Op::X]), flip_of(inputs[Op::X].dtype)};
-    const auto run = [&](const ByteKernel& kernel, Proceed proceed = {}) {
+    // False if the kernel declines the weights.
+    const auto run = [&](const ByteKernel& kernel, Proceed proceed) {
       const auto weights = pack(frame, kernel, zero_points);
       if (weights->words.data()) {
         kernel.run(
@@ -51,35 +52,38 @@ struct QuantizedKernel {
       }
       return weights->words.data() != nullptr;
     };
-    const bool is_usual = are_small && std::ranges::count(zero_points, 128) == outputs;
-    const bool suits_any_x = !kernels.needs_7_bits || (is_usual && has_small_weights(frame));
-    if (is_usual && suits_any_x && run(*kernels.usual)) {
-      return;
+    if (are_small && std::ranges::count(zero_points, 128) == outputs) {
+      const auto run_usual = [&](Proceed proceed) { return run(*kernels.usual, proceed); };
+      // Padding holds the zero point.
+      if (!kernels.needs_7_bits || has_small_weights(frame)
+              ? run_usual({})
+              : flipped(Op::XZero) < 128 && run_while_x_is_small(x, run_usual)) {
+        return;
+      }
     }
+    run(*kernels.general, {});
+  }
 
-    // Padding holds the zero point. Most of x is looked at on the way, while it is in cache: the
-    // share that corresponds to each run of outputs. A glance first spares most vain attempts.
+  // Each run of outputs looks at its share of x, which is then in cache. A glance first spares most
+  // vain attempts.
+  template <class Run>
+  bool run_while_x_is_small(Bytes x, const Run& run) const {
     constexpr int64_t kGlance = 8192;
     const int64_t size = inputs[Op::X].size();
     const auto is_small = [&](int64_t begin, int64_t end) {
       return functions.all_within(x.data + begin, end - begin, x.flip, 127);
     };
-    std::atomic<bool> has_small_x = is_usual && !suits_any_x && flipped(Op::XZero) < 128 &&
-                                    is_small(size / 2, std::min(size / 2 + kGlance, size));
-    if (has_small_x) {
-      const auto share = [&, all = double(y.size() / outputs)](int64_t pixel) {
-        return static_cast<int64_t>(double(pixel) / all * double(size));
-      };
-      run(*kernels.usual, [&](Range pixels) {
-        if (!is_small(share(pixels.begin), share(pixels.end))) {
-          has_small_x = false;
-        }
-        return has_small_x.load();
-      });
-    }
-    if (!has_small_x) {
-      run(*kernels.general);
-    }
+    const auto share = [&, all = double(y.size() / y.shape[1])](int64_t pixel) {
+      return static_cast<int64_t>(double(pixel) / all * double(size));
+    };
+    std::atomic<bool> holds = is_small(size / 2, std::min(size / 2 + kGlance, size));
+    const auto proceed = [&](Range pixels) {
+      if (!is_small(share(pixels.begin), share(pixels.end))) {
+        holds = false;
+      }
+      return holds.load();
+    };
+    return holds && run(proceed) && holds;
   }
 
   std::shared_ptr<const ByteKernel::Packed> pack(const Frame& frame, const ByteKernel& kernel,

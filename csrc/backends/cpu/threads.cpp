@@ -276,6 +276,29 @@ int64_t threads_for(double work) {
   return static_cast<int64_t>(std::clamp<double>(work / kLeastWorkPerThread, 1, thread_count()));
 }
 
+Cuts::Cuts(int64_t count, double work) : count_(count) {
+  const int64_t threads = threads_for(work);
+  tapers_ = threads > 1 && threads_for(work / 16) == threads && count >= 4 * threads &&
+            work <= 2 * kLongestTask * double(threads);
+  const int64_t wanted = threads == 1 ? 1 : threads * (threads_for(work / 4) == threads ? 4 : 1);
+  constexpr double kMostRounds = 1 << 12;
+  const auto rounds = static_cast<int64_t>(
+      work <= kLongestTask ? 1 : std::min(work / kLongestTask / double(wanted) + 1, kMostRounds));
+  shares_ = tapers_ ? threads : std::min(wanted * rounds, count);
+}
+
+Range Cuts::operator[](int64_t task) const {
+  if (!tapers_) {
+    return split(count_, shares_, task);
+  }
+  constexpr int64_t kStarts[kTaperedTasks + 1] = {0, 12, 20, 25, 28, 30, 31, 32};
+  const Range share = split(count_, shares_, task / kTaperedTasks);
+  const auto start = [&](int64_t index) {
+    return share.begin + share.size() * kStarts[index] / kStarts[kTaperedTasks];
+  };
+  return {start(task % kTaperedTasks), start(task % kTaperedTasks + 1)};
+}
+
 void run_tasks(int64_t count, const void* context, void (*run)(const void*, int64_t)) {
   if (count < 2 || thread_count() == 1 || !pool->try_run(count, context, run)) {
     for (int64_t task = 0; task < count; ++task) {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <iterator>
 
 #include "backends/cpu/interrupt.h"
 
@@ -52,36 +51,33 @@ inline Range split(int64_t total, int64_t parts, int64_t index) {
 // Work is cut into tasks of at most this size, some 10 ms, so that it can be interrupted.
 inline constexpr double kLongestTask = 1 << 24;
 
-// Calls `task(range)` on ranges that together cover `count` items, which take `work` in all.
+// Cuts `count` items, which take `work` in all, into tasks. Spare ones let a thread that starts
+// late or runs slowly hand work to the others.
+class Cuts {
+ public:
+  Cuts(int64_t count, double work);
+
+  int64_t tasks() const { return shares_ * (tapers_ ? kTaperedTasks : 1); }
+  Range operator[](int64_t task) const;  // May be empty.
+
+ private:
+  static constexpr int64_t kTaperedTasks = 7;
+
+  int64_t count_;
+  int64_t shares_;
+  bool tapers_;  // Whether each share is cut again, ever finer, so that none is long waited for.
+};
+
+// Calls `task(range)` on ranges that together cover the items.
 template <class Task>
 void parallel_ranges(int64_t count, double work, const Task& task) {
-  const int64_t threads = threads_for(work);
-  const auto run = [&](Range range) {
-    note_progress(work * double(range.size()) / double(count));
-    task(range);
-  };
-  // Spare tasks let a thread that starts late or runs slowly hand work to the others. The last of
-  // each thread's share are the shortest, so that none waits long at the end.
-  static constexpr int64_t kStarts[] = {0, 12, 20, 25, 28, 30, 31, 32};
-  constexpr int64_t kTapered = std::ssize(kStarts) - 1;
-  if (threads > 1 && threads_for(work / 16) == threads && count >= 4 * threads &&
-      work <= 2 * kLongestTask * double(threads)) {
-    return parallel_for(threads * kTapered, [&](int64_t part) {
-      const Range share = split(count, threads, part / kTapered);
-      const auto start = [&](int64_t index) {
-        return share.begin + share.size() * kStarts[index] / kStarts[kTapered];
-      };
-      if (const Range range{start(part % kTapered), start(part % kTapered + 1)}; range.size() > 0) {
-        run(range);
-      }
-    });
-  }
-  const int64_t wanted = threads == 1 ? 1 : threads * (threads_for(work / 4) == threads ? 4 : 1);
-  constexpr double kMostRounds = 1 << 12;
-  const auto rounds = static_cast<int64_t>(
-      work <= kLongestTask ? 1 : std::min(work / kLongestTask / double(wanted) + 1, kMostRounds));
-  const int64_t parts = std::min(wanted * rounds, count);
-  parallel_for(parts, [&](int64_t part) { run(split(count, parts, part)); });
+  const Cuts cuts(count, work);
+  parallel_for(cuts.tasks(), [&](int64_t index) {
+    if (const Range range = cuts[index]; range.size() > 0) {
+      note_progress(work * double(range.size()) / double(count));
+      task(range);
+    }
+  });
 }
 
 }  // namespace gpuops::cpu

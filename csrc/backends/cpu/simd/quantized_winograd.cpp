@@ -64,9 +64,10 @@ GPUOPS_INLINE Words output_cell(int cell, const Words (&m)[6]) {
 // Undoes that along both axes. An odd factor has an inverse modulo 2^32, but each 2 costs a bit.
 template <int Outputs>
 GPUOPS_INLINE Words unscale(Words sum) {
-  constexpr int32_t kNinth = 954437177;
-  static_assert(9u * kNinth == 1);
-  return Outputs == 2 ? sum >> 2 : (sum * Words(kNinth)) >> 6;
+  constexpr uint32_t kNinth = 954437177;
+  static_assert(9 * kNinth == 1);
+  const auto ninth = xsimd::bitwise_cast<uint32_t>(sum) * Vector<uint32_t>(kNinth);
+  return Outputs == 2 ? sum >> 2 : xsimd::bitwise_cast<int32_t>(ninth) >> 6;
 }
 
 template <int Points>
