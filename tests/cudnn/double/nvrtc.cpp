@@ -2,7 +2,7 @@
 // warning, and for the host by its C++ compiler. The second is what runs. Both are done once for
 // all processes that share the double's folder.
 //
-// Most of NVRTC's time for a fused kernel is that of starting. So if the number "batch_size" is
+// Much of NVRTC's time for a fused kernel is that of starting. So if the number "batch_size" is
 // set, it gets that many as one program, and the rest when `double_flush` is called.
 #include <nvrtc.h>
 #include <unistd.h>
