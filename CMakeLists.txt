@@ -32,7 +32,8 @@ else()
 endif()
 
 file(GLOB library_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/ops/*.cpp csrc/passes/*.cpp
-     csrc/backends/*.cpp csrc/backends/steps/*.cpp csrc/backends/cpu/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
+     csrc/backends/*.cpp csrc/backends/steps/*.cpp csrc/backends/cpu/*.cpp
+     csrc/backends/cpu/bands/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
 add_library(gpuops_library OBJECT ${library_sources})
 target_link_libraries(gpuops_library PRIVATE xsimd Threads::Threads)
 target_precompile_headers(gpuops_library PRIVATE <atomic> <cmath> <functional> <map> <unordered_set>

@@ -27,16 +27,6 @@ Array estimate_mean(const Array& x, const Dims& statistics_shape) {
       .detached();
 }
 
-Array standardize(const Array& x, const Array& mean, const Array& variance, const Array& scale,
-                  const Array& bias, double eps) {
-  const Array inverse = inverse_deviation(variance, eps);
-  if (scale.shape() == mean.shape()) {
-    const Array factor = inverse * scale;
-    return (x - mean) * factor + bias;
-  }
-  return (x - mean) * inverse * scale + bias;
-}
-
 Arrays normalize(const Array& x, const Array& scale, const Array& bias,
                  const Dims& statistics_shape, double eps) {
   const TensorType statistic{compute_type(x.dtype()), statistics_shape};
@@ -68,6 +58,16 @@ void check_eps(double eps) {
 }
 
 }  // namespace
+
+Array standardize(const Array& x, const Array& mean, const Array& variance, const Array& scale,
+                  const Array& bias, double eps) {
+  const Array inverse = inverse_deviation(variance, eps);
+  if (scale.shape() == mean.shape()) {
+    const Array factor = inverse * scale;
+    return (x - mean) * factor + bias;
+  }
+  return (x - mean) * inverse * scale + bias;
+}
 
 void Normalize::describe(Description& description) const {
   description.add("statistics", statistics_shape).add("eps", eps);

@@ -29,6 +29,10 @@ struct NormalizeGrad final : Op {
   double eps;
 };
 
+// What Normalize does once it has the statistics.
+Array standardize(const Array& x, const Array& mean, const Array& variance, const Array& scale,
+                  const Array& bias, double eps);
+
 // Returns y and the next running mean and variance. Any argument but x may be null, though the
 // running statistics only in training.
 Arrays batch_norm(Array x, Array scale, Array bias, Array running_mean, Array running_var,

@@ -37,6 +37,8 @@ struct Window {
   Region seen_by(const Dims& tap, const Dims& padded_shape, const Dims& output_shape) const;
   // Where the input lies in its padded copy.
   Region unpadded(const Dims& input_shape) const;
+
+  bool operator==(const Window&) const = default;
 };
 
 // One entry for each of `rank` axes, from either that or a single entry.

@@ -17,6 +17,9 @@ struct Group {
 // Makes the groups as large as it can.
 std::vector<Group> form_groups(const Graph& graph);
 
+// Whether computing it again costs less than a trip to memory.
+bool is_cheap(const Node& node);
+
 // Fills in `recomputed`, wherever a little arithmetic saves a pass over a large array.
 void recompute_cheap_values(const Graph& graph, std::vector<Group>& groups);
 

@@ -12,13 +12,6 @@ namespace {
 constexpr int64_t kLargeSize = 1 << 19;  // In elements. Smaller arrays stay in cache.
 constexpr size_t kLongestRecipe = 12;
 
-bool is_cheap(const Node& node) {
-  const auto* op = node.as<ops::Elementwise>();
-  return op ? !needs_floats(op->function) && op->function != Function::Power &&
-                  op->function != Function::Hash
-            : node.as<ops::Cast>() != nullptr;
-}
-
 // A way to get a value: nodes to run, and large arrays to read that are not at hand yet.
 struct Recipe {
   std::set<const Node*> nodes;
@@ -112,6 +105,13 @@ class Recomputation {
 };
 
 }  // namespace
+
+bool is_cheap(const Node& node) {
+  const auto* op = node.as<ops::Elementwise>();
+  return op ? !needs_floats(op->function) && op->function != Function::Power &&
+                  op->function != Function::Hash
+            : node.as<ops::Cast>() != nullptr;
+}
 
 void recompute_cheap_values(const Graph& graph, std::vector<Group>& groups) {
   Recomputation(graph, groups).run();

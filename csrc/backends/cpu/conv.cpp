@@ -1,6 +1,7 @@
 // Plans a convolution with the algorithm that was chosen for it.
 #include "backends/cpu/conv/blocked.h"
 #include "backends/cpu/conv/choice.h"
+#include "backends/cpu/conv/operands.h"
 #include "backends/cpu/conv/planes.h"
 #include "backends/cpu/conv/products.h"
 #include "backends/cpu/conv/sliding.h"
@@ -54,20 +55,20 @@ class ConvKernel {
 
   void sweep(const Frame& frame, const T* source, const Operand& w, const T* bias,
              T* result) const {
-    const Weights<T> weights{frame.at<T>(w), w.shape[0] / problem_.groups * w.strides[0],
-                             w.strides[problem_.is_data ? 1 : 0],
-                             w.strides[problem_.is_data ? 0 : 1], w.strides.back()};
+    const Weights<T> weights = problem_.weights(frame.at<T>(w), w);
     if (sliding_) {
-      const auto packed =
-          frame.packed<Memory>(w, format(name_, {}), [&] { return sliding_->pack(weights); });
+      const auto packed = frame.packed<Memory>(w, problem_.format(kernels_, name_),
+                                               [&] { return sliding_->pack(weights); });
       sliding_->run(source, {.w = packed->template data<T>(), .y = result, .bias = bias});
       return;
     }
     const auto by_winograd = [&](const Winograd<T>& winograd) {
       const auto transform = [&] { return winograd.transform_weights(weights, taps()); };
-      const auto stored = winograd.stores_weights()
-                              ? frame.packed<Memory>(w, format(name_, winograd.sweep()), transform)
-                              : nullptr;
+      const auto stored =
+          winograd.stores_weights()
+              ? frame.packed<Memory>(w, problem_.format(kernels_, name_, winograd.sweep()),
+                                     transform)
+              : nullptr;
       return winograd.run(
           {source, weights, taps(), stored ? stored->template data<T>() : nullptr, bias, result});
     };
@@ -75,9 +76,9 @@ class ConvKernel {
                  : !winograd_.empty() && std::ranges::all_of(winograd_, by_winograd)) {
       return;
     }
-    const auto packed =
-        frame.packed<Memory>(w, format(channels_.is_depthwise() ? name_ : "direct", {}),
-                             [&] { return channels_.pack_all(weights, taps()); });
+    const auto packed = frame.packed<Memory>(
+        w, problem_.format(kernels_, channels_.is_depthwise() ? name_ : "direct"),
+        [&] { return channels_.pack_all(weights, taps()); });
     const FloatKernels<T>& kernels = kernels_.of<T>();
     for (const auto direct_kernels = direct(); const DirectSweep& sweep : direct_kernels->sweeps) {
       sweep.run<T>(channels_.is_depthwise() ? kernels.multiply_diagonal : kernels.multiply,
@@ -87,8 +88,9 @@ class ConvKernel {
   }
 
   void filter_gradient(const T* x, const T* dy, T* dw) const {
-    if (sliding_ ? !sliding_->filter_gradient(x, dy, dw)
-                 : winograd_.empty() || !winograd_[0].filter_gradient(x, dy, dw)) {
+    if (sliding_) {
+      sliding_->filter_gradient(x, dy, dw);
+    } else if (winograd_.empty() || !winograd_[0].filter_gradient(x, dy, dw)) {
       direct()->filter_gradient->run(x, dy, dw);
     }
   }
@@ -117,18 +119,6 @@ class ConvKernel {
   }
 
   int64_t taps() const { return problem_.forward.taps(); }
-
-  // All that packed weights depend on. Winograd's hold only the taps of one sweep.
-  Description format(std::string_view packing, const Sweep& sweep) const {
-    Description description(Description::Style::Key);
-    description.add("packing", packing)
-        .add("kernels", kernels_.name)
-        .add("is_data", problem_.is_data);
-    description.add("groups", problem_.groups).add("first_tap", sweep.first_tap);
-    description.add("taps", sweep.all(&Sweep::Axis::taps))
-        .add("tap_strides", sweep.all(&Sweep::Axis::tap_stride));
-    return description;
-  }
 
   const Kernels& kernels_;
   ConvProblem problem_;
@@ -176,9 +166,7 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
 
   if (problem.is_filter) {
     const Operand second = planner.dense_input(1, order);
-    const Operand dw = problem.is_swapped ? planner.row_major_output(0)
-                                          : planner.temporary(planner.output_type(0),
-                                                              join(Dims::range(rank).from(1), {0}));
+    const Operand dw = start_weight_gradient(planner, 0, problem);
     planner.add_step(
         how,
         [=, x = problem.is_swapped ? second : first,
@@ -186,13 +174,10 @@ void plan_as(Planner& planner, const ops::Conv& op, const Choice& choice) {
           kernel->filter_gradient(frame.at<T>(x), frame.at<T>(dy), frame.at<T>(dw));
         },
         kernel->scratch_bytes());
-    if (!problem.is_swapped) {
-      planner.add_copy(dw, planner.row_major_output(0), "into the order of weights");
-    }
+    finish_weight_gradient(planner, 0, dw);
     return;
   }
-  const Operand w =
-      planner.input(1).is_dense(order) ? planner.dense_input(1, order) : planner.row_major_input(1);
+  const Operand w = weights_input(planner, 1);
   const Operand bias = planner.node().inputs.size() > 2 ? planner.row_major_input(2) : Operand();
   const Operand result = planner.output(0, order);
   if (problem.pixels_written() * result.shape[1] < result.size()) {

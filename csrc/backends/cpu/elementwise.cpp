@@ -39,14 +39,10 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
       }
     }
   }
-  std::string names;
-  for (const Node& node : body.nodes) {
-    names.append(names.empty() ? "" : ", ").append(node.op->name());
-  }
   const bool has_phrase = std::ranges::any_of(
       program.instructions, [](const auto& instruction) { return instruction.phrase >= 0; });
   planner.add_step(
-      text(names, " in one pass over ", shape, has_phrase ? ", by a loop of its own" : ""),
+      text(names_of(body), " in one pass over ", shape, has_phrase ? ", by a loop of its own" : ""),
       [loop](const Frame& frame) { loop->run(frame); });
 
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -66,6 +62,14 @@ void add_loop(Planner& planner, const Graph& body, const Dims& shape,
 }
 
 }  // namespace
+
+std::string names_of(const Graph& body) {
+  std::string names;
+  for (const Node& node : body.nodes) {
+    names.append(names.empty() ? "" : ", ").append(node.op->name());
+  }
+  return names;
+}
 
 void plan_fused(Planner& planner) {
   const passes::Fused& op = *planner.node().as<passes::Fused>();

@@ -175,11 +175,12 @@ PackedMatrix<T>::PackedMatrix(const Kernels& kernels, Matrix<const T> source, in
 
 template <class T>
 void PackedMatrix<T>::multiply(size_t index, Matrix<const T> a, int64_t rows, Matrix<T> c,
-                               bool accumulate, const T* bias) const {
+                               bool accumulate, const T* bias, Lookahead* lookahead) const {
   const Panel& panel = panels_[index];
-  multiply_in_blocks(
-      kernel_, plain_product(a, rows, depth_, memory_.data<T>() + panel.first * depth_, panel, c,
-                             accumulate, bias));
+  Product<T> product = plain_product(a, rows, depth_, memory_.data<T>() + panel.first * depth_,
+                                     panel, c, accumulate, bias);
+  product.lookahead = lookahead;
+  multiply_in_blocks(kernel_, product);
 }
 
 template <class T>

@@ -44,7 +44,7 @@ class PackedMatrix {
   const std::vector<Panel>& panels() const { return panels_; }
   // c = a * this, for one panel of columns. `c` and `bias` start at column 0.
   void multiply(size_t panel, Matrix<const T> a, int64_t rows, Matrix<T> c, bool accumulate,
-                const T* bias = nullptr) const;
+                const T* bias = nullptr, Lookahead* lookahead = nullptr) const;
 
  private:
   Multiply<T> kernel_;

@@ -52,11 +52,20 @@ class Loop::Worker {
     }
   }
 
-  void map(Range tiles) {
-    loop_.tiling_.for_each(tiles.begin, tiles.end,
-                           [&](const Tiling::Tile& tile) { compute(tile); });
+  // A unit is a tile, or for a reduction a chunk of the tiles behind one result.
+  void run(Range units) {
+    if (loop_.reduced_array_ < 0) {
+      loop_.tiling_.for_each(units.begin, units.end,
+                             [&](const Tiling::Tile& tile) { compute(tile); });
+      return;
+    }
+    // Chunk by chunk, since the tiles of one chunk are neighbours in memory.
+    for (int64_t unit = units.begin; unit < units.end; ++unit) {
+      reduce(unit % loop_.kept_tiles_, unit / loop_.kept_tiles_);
+    }
   }
 
+ private:
   void reduce(int64_t kept, int64_t chunk) {
     const Range part = split(loop_.reduced_tiles_, loop_.chunks_, chunk);
     const int64_t first = kept * loop_.reduced_tiles_;
@@ -72,7 +81,6 @@ class Loop::Worker {
     });
   }
 
- private:
   struct Slot {
     std::byte* data;
     // What a buffer was last filled from. A broadcast array's tile seldom changes.
@@ -385,17 +393,17 @@ bool Loop::can_overwrite(size_t input, size_t output) const {
 }
 
 void Loop::run(const Frame& frame) const {
-  parallel_ranges(kept_tiles_ * chunks_, work_, [&](Range range) {
-    Worker worker(*this, frame);
-    if (reduced_array_ < 0) {
-      worker.map(range);
-      return;
-    }
-    // Chunk by chunk, since the tiles of one chunk are neighbours in memory.
-    for (int64_t unit = range.begin; unit < range.end; ++unit) {
-      worker.reduce(unit % kept_tiles_, unit / kept_tiles_);
-    }
-  });
+  parallel_ranges(kept_tiles_ * chunks_, work_,
+                  [&](Range units) { Worker(*this, frame).run(units); });
+}
+
+Loop::Runner::Runner(const Loop& loop, const Frame& frame)
+    : loop_(loop), worker_(std::make_unique<Worker>(loop, frame)) {}
+
+Loop::Runner::~Runner() = default;
+
+void Loop::Runner::run() {
+  worker_->run({0, loop_.kept_tiles_ * loop_.chunks_});
 }
 
 }  // namespace gpuops::cpu

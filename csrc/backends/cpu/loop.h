@@ -8,6 +8,8 @@
 namespace gpuops::cpu {
 
 class Loop {
+  class Worker;
+
  public:
   // `arrays` are the program's inputs and then its outputs, all broadcast to one shape, so that a
   // reduction's result has stride 0 along the axes that it reduces. Tiles follow `order`.
@@ -16,6 +18,7 @@ class Loop {
   // A long reduction is cut into this many chunks, which bounds rounding error and gives threads
   // work. The count does not depend on the threads, so neither does the result.
   int64_t chunks() const { return chunks_; }
+  void keep_sums_whole() { chunks_ = 1; }
   // Makes chunk i of an output go to row i of `partials`, in the layout that the output has.
   void redirect(size_t output, const Operand& partials);
 
@@ -25,6 +28,18 @@ class Loop {
 
   void run(const Frame& frame) const;
 
+  // For a small loop that one thread runs again and again, as the frame's places change.
+  class Runner {
+   public:
+    Runner(const Loop& loop, const Frame& frame);
+    ~Runner();
+    void run();
+
+   private:
+    const Loop& loop_;
+    std::unique_ptr<Worker> worker_;
+  };
+
  private:
   // Where a slot's tile is: in an array, if that is dense there, or else in a buffer.
   struct Home {
@@ -32,8 +47,6 @@ class Loop {
     int64_t buffer = -1;  // In bytes. A value that stays in registers has none.
     Reach reach = Reach::Tile;
   };
-
-  class Worker;
 
   // What is enough to hold an array's part of a tile.
   Reach least_reach(size_t array) const;

@@ -61,7 +61,7 @@ class SystemAllocator final : public BufferPool::Allocator {
 
 // Larger blocks do not stay in a cache anyway, and go back to the shared pool.
 constexpr int64_t kLargestKept = 2 << 20;
-constexpr int kKeptBlocks = 8;
+constexpr int kKeptBlocks = 16;
 
 // By depth of nesting.
 struct ThreadScratch {

@@ -1,7 +1,9 @@
 // The table of the nodes that the CPU runs.
+#include "backends/cpu/bands/form.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/moments.h"
 #include "backends/cpu/nodes.h"
 #include "backends/cpu/pool.h"
 #include "ops/conv.h"
@@ -22,6 +24,8 @@ using steps::is;
 constexpr steps::NodePlanner<Planner> kNodes[] = {
     {is<passes::Fused>, plan_fused},
     {is<ops::Conv>, plan_conv},
+    {is<Banded>, plan_bands},
+    {is<ChannelMoments>, plan_moments},
     {is<ops::Matmul>, plan_matmul},
     {is<HostOp>, plan_host_op},
     {is<ops::Ctc>, plan_ctc},
@@ -68,7 +72,9 @@ std::shared_ptr<const steps::StepPlan> Planner::compile(const Graph& graph,
                                                         steps::InputLayouts inputs,
                                                         steps::Orders result_orders, bool is_body) {
   const passes::Target target{.device = "cpu", .accepts = accepts, .has_compound_functions = true};
-  const Graph fused = passes::fuse(keep_pool_choices(passes::lower(graph, target)));
+  Graph lowered = passes::lower(use_channel_moments(graph, inputs, result_orders), target);
+  const Graph fused =
+      form_bands(passes::fuse(keep_pool_choices(std::move(lowered))), inputs, result_orders);
   return Planner(fused, inputs, std::move(result_orders)).build(is_body);
 }
 

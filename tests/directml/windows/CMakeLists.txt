@@ -35,8 +35,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Wn
 
 # Each folder is one unit, since most of a file's time is that of its headers. So the names that
 # are private to a file must still differ within its folder.
-foreach(folder core ops passes bindings backends backends/steps backends/cpu backends/cpu/conv
-        backends/cpu/rnn backends/kernels backends/cudnn backends/directml
+foreach(folder core ops passes bindings backends backends/steps backends/cpu backends/cpu/bands
+        backends/cpu/conv backends/cpu/rnn backends/kernels backends/cudnn backends/directml
         backends/directml/graph backends/directml/runtime)
   string(REPLACE / _ name ${folder})
   file(GLOB sources ${root}/csrc/${folder}/*.cpp)

@@ -69,6 +69,16 @@ int64_t ConvProblem::pixels_written() const {
   return total;
 }
 
+Description ConvProblem::format(const Kernels& kernels, std::string_view packing,
+                                const Sweep& sweep) const {
+  Description description(Description::Style::Key);
+  description.add("packing", packing).add("kernels", kernels.name).add("is_data", is_data);
+  description.add("groups", groups).add("first_tap", sweep.first_tap);
+  description.add("taps", sweep.all(&Sweep::Axis::taps))
+      .add("tap_strides", sweep.all(&Sweep::Axis::tap_stride));
+  return description;
+}
+
 std::vector<ConvAlgorithm> conv_candidates(const ConvProblem& problem, int64_t lanes) {
   const double gemm_cost =
       direct_cost(problem, double(problem.groups * ceil_div(problem.columns, lanes))) *

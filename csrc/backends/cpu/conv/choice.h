@@ -1,6 +1,7 @@
 // The convolution algorithms, where each applies, and what each is estimated to cost.
 #pragma once
 
+#include "backends/cpu/conv/channels.h"
 #include "backends/cpu/conv/tiles.h"
 #include "ops/conv.h"
 
@@ -13,6 +14,15 @@ struct ConvProblem {
   bool is_depthwise() const { return groups > 1 && depth == 1 && columns == 1; }
   // A data gradient may have more, which no tap reaches.
   int64_t pixels_written() const;
+
+  template <class T>
+  Weights<T> weights(const T* data, const Layout& w) const {
+    return {data, w.shape[0] / groups * w.strides[0], w.strides[is_data ? 1 : 0],
+            w.strides[is_data ? 0 : 1], w.strides.back()};
+  }
+  // All that packed weights depend on. Winograd's hold only the taps of one sweep.
+  Description format(const Kernels& kernels, std::string_view packing,
+                     const Sweep& sweep = {}) const;
 
   bool is_data;
   bool is_filter;

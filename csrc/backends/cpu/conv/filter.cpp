@@ -100,8 +100,7 @@ void DirectFilterGradient::run(const T* x, const T* dy, T* dw) const {
       kernels_, threads_, slabs_, boxes_.count(), dw, rows * outputs,
       [&](Range slabs, Range boxes, T* sum) {
         const Scratch<T> staged(boxes_.staged_size());
-        const Scratch<T> packed(boxes_.full_shape().product() * kernels_.panel_vectors *
-                                kernels_.lanes<T>());
+        const Scratch<T> packed(packed_size<T>());
         const Image image_of_dy{dy, outputs * int64_t{sizeof(T)}};
         const int64_t own_panels = std::ssize(channels_.panels()) * slabs.size() / slabs_.count;
         for (int64_t index = boxes.begin; index < boxes.end; ++index) {
@@ -114,6 +113,24 @@ void DirectFilterGradient::run(const T* x, const T* dy, T* dw) const {
           }
         }
       });
+}
+
+template <class T>
+void DirectFilterGradient::add_run(const T* x, const T* dy, int64_t pixels, T* dw,
+                                   Lookahead& lookahead) const {
+  const Source<T> source = plain_source(kernels_, x, channels_.sources());
+  const Scratch<T> staged(boxes_.staged_size());
+  const Scratch<T> packed(packed_size<T>());
+  for (int64_t index = 0; index < boxes_of_run(pixels); ++index) {
+    const Range box = split(pixels, boxes_of_run(pixels), index);
+    add_box(source, dy, {{0, 0, 0, box.begin}, {1, 1, 1, box.size()}}, channels_.panels(),
+            {staged.data(), packed.data()}, {.c = dw, .accumulate = true, .lookahead = &lookahead});
+  }
+}
+
+int64_t DirectFilterGradient::advances_of_run(int64_t pixels) const {
+  return boxes_of_run(pixels) * ceil_div(std::ssize(source_rows_), 6) *
+         std::ssize(channels_.panels());
 }
 
 // The rows of the product are the weights of one output channel, and its depth is the pixels.
@@ -155,6 +172,10 @@ void DirectFilterGradient::add_box(const Source<T>& source, const T* dy, const B
 
 template void DirectFilterGradient::run(const float*, const float*, float*) const;
 template void DirectFilterGradient::run(const double*, const double*, double*) const;
+template void DirectFilterGradient::add_run(const float*, const float*, int64_t, float*,
+                                            Lookahead&) const;
+template void DirectFilterGradient::add_run(const double*, const double*, int64_t, double*,
+                                            Lookahead&) const;
 template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, float*, int64_t,
                               const std::function<void(Range, Range, float*)>&);
 template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, double*, int64_t,

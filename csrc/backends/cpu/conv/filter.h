@@ -25,7 +25,19 @@ class DirectFilterGradient {
   template <class T>
   void run(const T* x, const T* dy, T* dw) const;
 
+  // For a pointwise layer: adds what a run of pixels gives, on this thread.
+  template <class T>
+  void add_run(const T* x, const T* dy, int64_t pixels, T* dw, Lookahead& lookahead) const;
+  int64_t advances_of_run(int64_t pixels) const;
+
  private:
+  int64_t boxes_of_run(int64_t pixels) const {
+    return ceil_div(pixels, boxes_.full_shape().product());
+  }
+  template <class T>
+  int64_t packed_size() const {
+    return boxes_.full_shape().product() * kernels_.panel_vectors * kernels_.lanes<T>();
+  }
   // `scratch` is for the staged x and a packed panel of dy. `product` brings c and how to write it.
   template <class T>
   void add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,

@@ -71,7 +71,7 @@ template <class T>
 Memory Sliding<T>::pack(const Weights<T>& weights) const
   requires std::is_floating_point_v<T>
 {
-  const int64_t size = vectors_ * taps_ * group_ * lanes_;
+  const int64_t size = packed_size();
   Memory packed(size * int64_t{sizeof(T)});
   // The lanes lie evenly in the weights, at least within a group.
   const bool is_even = group_ == 1 || weights.group_stride == group_ * weights.column_stride;
@@ -97,7 +97,7 @@ Memory Sliding<T>::pack(const Weights<T>& weights) const
 template <class T>
 class Sliding<T>::Lines {
  public:
-  Lines(const Sliding& owner, const Element* source, const Stencil<T>& job)
+  Lines(const Sliding& owner, const Reader& source, const Stencil<T>& job)
       : owner_(owner),
         source_(source),
         x_(kStencilLines * owner.taps_),
@@ -119,11 +119,11 @@ class Sliding<T>::Lines {
         const bool is_inside = z >= 0 && z < depth.inputs && y >= 0 && y < height.inputs;
         const int64_t line = (index[0] * depth.inputs + z) * height.inputs + y;
         if constexpr (kKeepsPadding) {
-          x_.data()[count++] = is_inside ? source_ + line * line_size() : padding_.data();
+          x_.data()[count++] = is_inside ? source_(line) : padding_.data();
         } else if (is_inside) {
           w_.data()[count] =
               (sweep.first_tap + plane * depth.tap_stride + row * height.tap_stride) * tap_size;
-          x_.data()[count++] = source_ + line * line_size();
+          x_.data()[count++] = source_(line);
         }
       }
     }
@@ -140,15 +140,15 @@ class Sliding<T>::Lines {
  private:
   static constexpr bool kKeepsPadding = std::is_integral_v<T>;  // Since theirs is not 0.
 
-  int64_t line_size() const { return owner_.sweeps_[0].axes.back().inputs * owner_.channels_; }
-
   int64_t padding_size() const {
     const auto& [batch, depth, height, width] = owner_.sweeps_[0].axes;
-    return kKeepsPadding && (depth.is_padded() || height.is_padded()) ? line_size() : 0;
+    return kKeepsPadding && (depth.is_padded() || height.is_padded())
+               ? width.inputs * owner_.channels_
+               : 0;
   }
 
   const Sliding& owner_;
-  const Element* source_;
+  const Reader& source_;
   const Scratch<const Element*> x_;
   const Scratch<int64_t> w_;
   const Scratch<Element> padding_;
@@ -176,35 +176,51 @@ Lookahead Sliding<T>::look_at(int64_t piece, const Element* source, const Elemen
 }
 
 template <class T>
-void Sliding<T>::run_pieces(Range pieces, const Element* source, Stencil<T> job,
-                            const Slide<T>* kernels) const {
-  Lines lines(*this, source, job);
-  Lookahead lookahead;
+const Slide<T>* Sliding<T>::kernels_for(bool is_gradient) const {
+  if constexpr (std::is_integral_v<T>) {
+    return kernels_.quantized.slide;
+  } else {
+    return (is_gradient ? kernels_.of<T>().slide_gradient : kernels_.of<T>().slide)[grouping()];
+  }
+}
+
+template <class T>
+void Sliding<T>::run_piece(const Dims& index, Lines& lines, Stencil<T> job, int64_t first_pixel,
+                           const Slide<T>* kernels) const {
   Element* const y = job.y;
   job.channels = channels_;
   job.group = group_;
-  job.lookahead = &lookahead;
+  for (const Sweep& sweep : sweeps_) {
+    const auto& [batch, depth, height, width] = sweep.axes;
+    const int64_t start = index[3] * piece_outputs_;
+    if (index[1] >= depth.outputs || index[2] >= height.outputs || start >= width.outputs) {
+      continue;
+    }
+    lines.list(sweep, index, job);
+    job.outputs = std::min(piece_outputs_, width.outputs - start);
+    job.inputs = width.inputs;
+    job.before = -width.input(start, 0);
+    job.y_step = width.output_stride * channels_;
+    job.y = y + start * job.y_step +
+            (sweep.first_output - first_pixel + index[0] * batch.output_stride +
+             index[1] * depth.output_stride + index[2] * height.output_stride) *
+                channels_;
+    kernels[shape_of(sweep)](job);
+  }
+}
 
+template <class T>
+void Sliding<T>::run_pieces(Range pieces, const Element* source, Stencil<T> job,
+                            bool is_gradient) const {
+  const int64_t line_size = sweeps_[0].axes.back().inputs * channels_;
+  const Reader reader = [=](int64_t line) { return source + line * line_size; };
+  Lines lines(*this, reader, job);
+  Lookahead lookahead;
+  job.lookahead = &lookahead;
   Dims index = unravel(pieces.begin, grid_);
   for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
-    lookahead = look_at(piece + 1, source, y);
-    for (const Sweep& sweep : sweeps_) {
-      const auto& [batch, depth, height, width] = sweep.axes;
-      const int64_t start = index[3] * piece_outputs_;
-      if (index[1] >= depth.outputs || index[2] >= height.outputs || start >= width.outputs) {
-        continue;
-      }
-      lines.list(sweep, index, job);
-      job.outputs = std::min(piece_outputs_, width.outputs - start);
-      job.inputs = width.inputs;
-      job.before = -width.input(start, 0);
-      job.y_step = width.output_stride * channels_;
-      job.y = y + start * job.y_step +
-              (sweep.first_output + index[0] * batch.output_stride +
-               index[1] * depth.output_stride + index[2] * height.output_stride) *
-                  channels_;
-      kernels[shape_of(sweep)](job);
-    }
+    lookahead = look_at(piece + 1, source, job.y);
+    run_piece(index, lines, job, 0, kernels_for(is_gradient));
     for (int axis = Sweep::kWidth; axis >= 0 && ++index[axis] == grid_[axis]; --axis) {
       index[axis] = 0;
     }
@@ -212,22 +228,34 @@ void Sliding<T>::run_pieces(Range pieces, const Element* source, Stencil<T> job,
 }
 
 template <class T>
-void Sliding<T>::run(const Element* source, Stencil<T> job) const {
-  const Slide<T>* kernels;
-  if constexpr (std::is_integral_v<T>) {
-    kernels = kernels_.quantized.slide;
-  } else {
-    kernels = kernels_.of<T>().slide[grouping()];
+void Sliding<T>::run_line(int64_t sample, int64_t row, const Reader& source, Stencil<T> job,
+                          int64_t first_pixel, bool is_gradient) const {
+  Lines lines(*this, source, job);
+  for (Dims index{sample, 0, row, 0}; index[3] < grid_[3]; ++index[3]) {
+    run_piece(index, lines, job, first_pixel, kernels_for(is_gradient));
   }
-  parallel_ranges(grid_.product(), work_,
-                  [&](Range pieces) { run_pieces(pieces, source, job, kernels); });
 }
 
 template <class T>
-bool Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
+int64_t Sliding<T>::advances_of_line() const {
+  int64_t runs = 0;
+  for (const Sweep& sweep : sweeps_) {
+    runs += ceil_div(sweep.axes.back().outputs, kStencilRun);
+  }
+  return runs * vectors_;
+}
+
+template <class T>
+void Sliding<T>::run(const Element* source, Stencil<T> job) const {
+  parallel_ranges(grid_.product(), work_,
+                  [&](Range pieces) { run_pieces(pieces, source, job, false); });
+}
+
+template <class T>
+void Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
   requires std::is_floating_point_v<T>
 {
-  const int64_t size = vectors_ * taps_ * group_ * lanes_;
+  const int64_t size = packed_size();
   // Sums of sums round better than one long one.
   const auto add_up = [&](Range, Range pieces, T* sum) {
     constexpr int64_t kPiecesPerPart = 256;
@@ -237,7 +265,7 @@ bool Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
       T* const own = first == pieces.begin ? sum : part.data();
       std::memset(own, 0, size * sizeof(T));
       run_pieces({first, std::min(first + kPiecesPerPart, pieces.end)}, x,
-                 {.w = own, .y = const_cast<T*>(dy)}, kernels_.of<T>().slide_gradient[grouping()]);
+                 {.w = own, .y = const_cast<T*>(dy)}, true);
       if (own != sum) {
         kernels_.add_to(kLaneOf<T>, sum, own, size);
       }
@@ -246,14 +274,20 @@ bool Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
   const Scratch<T> total(size);
   sum_in_parallel<T>(kernels_, threads_for(work_), {1, 1}, grid_.product(), total.data(), size,
                      add_up);
+  unpack(total.data(), dw);
+}
+
+template <class T>
+void Sliding<T>::unpack(const T* packed, T* dw) const
+  requires std::is_floating_point_v<T>
+{
   for (int64_t vector = 0; vector < vectors_; ++vector) {
     for (int64_t member = 0; member < group_; ++member) {
       copy_matrix<T>(
-          kernels_, {total.data() + (vector * taps_ * group_ + member) * lanes_, group_ * lanes_},
+          kernels_, {packed + (vector * taps_ * group_ + member) * lanes_, group_ * lanes_},
           {dw + member * taps_ * channels_ + first_channel(vector), channels_}, taps_, lanes_);
     }
   }
-  return kernels_.all_finite(total.data(), size);
 }
 
 template class Sliding<float>;

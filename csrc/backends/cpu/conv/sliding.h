@@ -4,6 +4,8 @@
 // go line by line over the image where it lies, and the kernel leaves out the padding itself.
 #pragma once
 
+#include <functional>
+
 #include "backends/cpu/conv/channels.h"
 #include "backends/cpu/conv/sweep.h"
 
@@ -19,6 +21,8 @@ template <class T>
 class Sliding {
  public:
   using Element = typename Stencil<T>::Element;
+  // Gives a line of the source, counted through all samples. Those under one kernel stay valid.
+  using Reader = std::function<const Element*(int64_t line)>;
 
   // `taps` counts all those of the weights, of which a sweep may use only some.
   Sliding(const Kernels& kernels, std::vector<Sweep> sweeps, int64_t groups, int64_t group,
@@ -29,10 +33,20 @@ class Sliding {
     requires std::is_floating_point_v<T>;
   // `job` brings y, the packed weights and the bias, and for integers their own members.
   void run(const Element* source, Stencil<T> job) const;
-  // dw is [source channel in its group][tap][output channel]. Zeros times an infinity would spoil
-  // it, so this returns false if it met one.
-  bool filter_gradient(const T* x, const T* dy, T* dw) const
+  // dw is [source channel in its group][tap][output channel].
+  void filter_gradient(const T* x, const T* dy, T* dw) const
     requires std::is_floating_point_v<T>;
+
+  // The part of either that belongs to one line of each sweep, in at most two dimensions, on this
+  // thread. `job.y` is at `first_pixel`. A gradient is added to `job.w`, as packed weights lie.
+  void run_line(int64_t sample, int64_t row, const Reader& source, Stencil<T> job,
+                int64_t first_pixel, bool is_gradient) const;
+  void unpack(const T* packed, T* dw) const
+    requires std::is_floating_point_v<T>;
+
+  int64_t packed_size() const { return vectors_ * taps_ * group_ * lanes_; }
+  int64_t advances_of_line() const;  // Of the Lookahead.
+  double work() const { return work_; }
 
  private:
   class Lines;
@@ -44,9 +58,11 @@ class Sliding {
                                               : Grouping::Wide);
   }
   Lookahead look_at(int64_t piece, const Element* source, const Element* y) const;
-  // Takes each piece of a line through all sweeps, whose outputs may interleave.
-  void run_pieces(Range pieces, const Element* source, Stencil<T> job,
-                  const Slide<T>* kernels) const;
+  const Slide<T>* kernels_for(bool is_gradient) const;
+  // Takes a piece of a line through all sweeps, whose outputs may interleave.
+  void run_piece(const Dims& index, Lines& lines, Stencil<T> job, int64_t first_pixel,
+                 const Slide<T>* kernels) const;
+  void run_pieces(Range pieces, const Element* source, Stencil<T> job, bool is_gradient) const;
 
   const Kernels& kernels_;
   std::vector<Sweep> sweeps_;

@@ -76,6 +76,41 @@ struct Folder {
   }
 };
 
+template <int Rows, class T>
+GPUOPS_INLINE void add_rows_to_moments(const T* tile, int64_t columns, T* sums) {
+  for_each_vector<T>(columns, [&](int64_t column, auto access) {
+    // Memory that comes later, in the order in which it lies.
+    const uintptr_t ahead =
+        reinterpret_cast<uintptr_t>(tile) + 1024 + Rows * (columns + column) * sizeof(T);
+    GPUOPS_UNROLL
+    for (size_t bytes = 0; bytes < Rows * sizeof(Vector<T>); bytes += 64) {
+      prefetch<3>(ahead + bytes);
+    }
+    const Vector<T> center = access.load(sums + column);
+    Vector<T> total = access.load(tile + column) - center;
+    Vector<T> squares = total * total;
+    GPUOPS_UNROLL
+    for (int row = 1; row < Rows; ++row) {
+      const Vector<T> distance = access.load(tile + row * columns + column) - center;
+      total += distance;
+      squares = xsimd::fma(distance, distance, squares);
+    }
+    T* const to = sums + columns + column;
+    access.store(to, access.load(to) + total);
+    access.store(to + columns, access.load(to + columns) + squares);
+  });
+}
+
+template <class T>
+void add_moments(const T* tile, int64_t rows, int64_t columns, T* sums) {
+  for (; rows >= 4; rows -= 4, tile += 4 * columns) {
+    add_rows_to_moments<4>(tile, columns, sums);
+  }
+  for (; rows > 0; --rows, tile += columns) {
+    add_rows_to_moments<1>(tile, columns, sums);
+  }
+}
+
 template <class T>
 void add(Kernels& kernels, DType dtype) {
   const int lane = lane_index(dtype);
@@ -89,6 +124,8 @@ void add_fold(Kernels& kernels) {
   add<float>(kernels, DType::Float32);
   add<double>(kernels, DType::Float64);
   add<int64_t>(kernels, DType::Int64);
+  kernels.float32.add_moments = add_moments<float>;
+  kernels.float64.add_moments = add_moments<double>;
 }
 
 }  // namespace gpuops::cpu::GPUOPS_ISA

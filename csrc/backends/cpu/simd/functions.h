@@ -126,6 +126,22 @@ inline Integers hash(Integers key, Integers counter) {
   return xsimd::bitwise_cast<int64_t>(z ^ (z >> 31));
 }
 
+// NaN stays, and a bound that is NaN does nothing.
+template <class T>
+GPUOPS_INLINE Vector<T> clip(Vector<T> x, Vector<T> low, Vector<T> high) {
+#if XSIMD_WITH_AVX512BW
+  if constexpr (std::is_same_v<T, float>) {
+    return _mm512_maskz_min_ps(0xffff, high, _mm512_maskz_max_ps(0xffff, low, x));
+  }
+#elif XSIMD_WITH_AVX2
+  if constexpr (std::is_same_v<T, float>) {
+    return _mm256_min_ps(high, _mm256_max_ps(low, x));
+  }
+#endif
+  x = xsimd::select(x < low, low, x);
+  return xsimd::select(high < x, high, x);
+}
+
 template <Function F, class T>
 GPUOPS_INLINE auto compare(Vector<T> a, Vector<T> b, Vector<T> c = {}) {
   using enum Function;
@@ -142,7 +158,6 @@ template <Function F, class T>
 GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b = {}, Vector<T> c = {}) {
   using enum Function;
   using V = Vector<T>;
-  const auto at_most = [](V x, V limit) { return xsimd::select(limit < x, limit, x); };
   // clang-format off
   if constexpr (F == Negative) { return -a; }
   if constexpr (F == Abs) { return xsimd::abs(a); }
@@ -166,7 +181,7 @@ GPUOPS_INLINE Vector<T> evaluate(Vector<T> a, Vector<T> b = {}, Vector<T> c = {}
   if constexpr (F == Hash) { return hash(a, b); }
   if constexpr (is_comparison(F)) { return xsimd::select(compare<F>(a, b, c), V(1), V(0)); }
   if constexpr (F == Where) { return xsimd::select(a == V(0), c, b); }
-  if constexpr (F == Clip) { return at_most(xsimd::select(a < b, b, a), c); }
+  if constexpr (F == Clip) { return clip(a, b, c); }
   // clang-format on
 }
 

@@ -195,6 +195,8 @@ struct FloatKernels {
   // By blocks, and by rows.
   void (*phrase[2][phrases::kCount])(const PhraseArrays&, int64_t rows, int64_t columns);
   RowKernels<T> rows;
+  // `sums` has three rows: a center, and the sums of the distances from it and of their squares.
+  void (*add_moments)(const T* tile, int64_t rows, int64_t columns, T* sums);
   void (*max_pool)(const PoolRun<T>&);
   void (*max_pool_grad)(const PoolRun<T>&);
   void (*cell_forward[kCellCount])(const CellStep<T>&);

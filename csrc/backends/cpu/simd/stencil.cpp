@@ -141,8 +141,10 @@ GPUOPS_FLATTEN void add_gradient(const Stencil<T>& given) {
         constexpr int kChains = R::kTaps <= 3 ? 2 : 1;
         Vector<T> sums[R::kTaps][kChains] = {};
         for_each_product<G>(job, run, channel, line, member, [&](Vector<T> x, int output, int tap) {
-          Vector<T>& sum = sums[tap][output % kChains];
-          sum = xsimd::fma(x, dy[output], sum);
+          if (output < run.outputs) [[likely]] {  // Else an infinite x would give NaN.
+            Vector<T>& sum = sums[tap][output % kChains];
+            sum = xsimd::fma(x, dy[output], sum);
+          }
         });
         GPUOPS_UNROLL
         for (int tap = 0; tap < R::kTaps; ++tap) {
@@ -228,12 +230,17 @@ GPUOPS_FLATTEN void add_square_gradient(const Stencil<T>& given) {
     for_each_column(job, run, channel, [&](int input, bool is_real, auto read) {
       dy[input % 3] = input < run.outputs ? load(y) : Vector<T>(0);
       y = opaque(y + job.y_step);
+      if (!is_real) {
+        return;
+      }
+      const Vector<T> x[] = {read(0), read(1), read(2)};
       GPUOPS_UNROLL
-      for (int line = 0; line < 3; ++line) {
-        GPUOPS_UNROLL
-        for (int tap = 0; tap < 3; ++tap) {
-          if (const int output = SquareRun::output_of(input, tap); is_real && output >= 0) {
-            sums[line][tap] = xsimd::fma(read(line), dy[output % 3], sums[line][tap]);
+      for (int tap = 0; tap < 3; ++tap) {
+        if (const int output = SquareRun::output_of(input, tap);
+            output >= 0 && output < run.outputs) [[likely]] {
+          GPUOPS_UNROLL
+          for (int line = 0; line < 3; ++line) {
+            sums[line][tap] = xsimd::fma(x[line], dy[output % 3], sums[line][tap]);
           }
         }
       }
