@@ -21,6 +21,7 @@ find_package(Threads REQUIRED)
 include(cmake/python_package.cmake)
 include(cmake/dlpack.cmake)
 include(cmake/xsimd.cmake)
+include(cmake/units.cmake)
 
 include_directories(csrc)
 if(MSVC)
@@ -36,8 +37,8 @@ file(GLOB library_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/ops/*.cpp csrc/
      csrc/backends/cpu/bands/*.cpp csrc/backends/cpu/conv/*.cpp csrc/backends/cpu/rnn/*.cpp)
 add_library(gpuops_library OBJECT ${library_sources})
 target_link_libraries(gpuops_library PRIVATE xsimd Threads::Threads)
-target_precompile_headers(gpuops_library PRIVATE <atomic> <cmath> <functional> <map> <unordered_set>
-                          csrc/core/dispatch.h)
+share_headers(gpuops_library <atomic> <cmath> <functional> <map> <unordered_set>
+              csrc/core/dispatch.h)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 pybind11_add_module(_native ${binding_sources})

@@ -3,8 +3,7 @@
 # Defines the object library `backend_<name>`, links it, and tells the registry.
 function(add_backend name)
   add_library(backend_${name} OBJECT ${ARGN})
-  target_precompile_headers(backend_${name} PRIVATE
-                            "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/csrc/backends/steps/nodes.h>")
+  share_headers(backend_${name} csrc/backends/steps/nodes.h)
   target_link_libraries(_native PRIVATE backend_${name} ${CMAKE_DL_LIBS})
   string(TOUPPER ${name} upper)
   set_property(SOURCE csrc/backends/registry.cpp APPEND PROPERTY COMPILE_DEFINITIONS

@@ -33,8 +33,7 @@ add_compile_definitions(GPUOPS_HAS_CUDNN GPUOPS_HAS_DIRECTML GPUOPS_ISA=sse GPUO
 # Pedantic, so that no GNU extension gets in that MSVC would refuse.
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Wno-psabi -Wa,-mbig-obj)
 
-# Each folder is one unit, since most of a file's time is that of its headers. So the names that
-# are private to a file must still differ within its folder.
+# Each folder is one unit, as in a wheel's build.
 foreach(folder core ops passes bindings backends backends/steps backends/cpu backends/cpu/bands
         backends/cpu/conv backends/cpu/rnn backends/kernels backends/cudnn backends/directml
         backends/directml/graph backends/directml/runtime)
