@@ -139,9 +139,8 @@ void plan_quantized_conv(Planner& planner) {
   planner.add_step(
       choices.general == choices.usual
           ? choices.general->name()
-          : text(choices.usual->name(), " if the weights are symmetric",
-                 choices.needs_7_bits ? " and they or x have 7 bits" : "", ", else ",
-                 choices.general->name()),
+          : text(choices.usual->name(), " if the weights are symmetric", choices.further_condition,
+                 ", else ", choices.general->name()),
       QuantizedKernel{kernels.name, kernels.quantized, op.groups, inputs, y, reorder, choices},
       2 * w.size());
 }

@@ -294,9 +294,11 @@ ByteKernels::ByteKernels(const Kernels& kernels, const Sweep& sweep, int64_t gro
     usual = std::make_shared<WordKernel>(kernels, sweep, groups, w_shape, 4,
                                          is_native && w_shape[1] % 4 == 0);
     needs_7_bits = !has_quads;
+    further_condition = needs_7_bits ? " and they or x have 7 bits" : "";
   } else if (has_winograd) {
     const auto larger = winograd_byte_kernel(kernels, sweep, w_shape, true);
     usual = larger ? larger : general;
+    further_condition = " and small enough in sum";
   } else if (is_depthwise && kernels.quantized.stencil_words > 0 &&
              // Only vectors of 64 bytes have masks.
              (kernels.vector_bytes != 32 || groups >= 32) && can_slide({&sweep, 1}, groups, 1, 1) &&

@@ -54,6 +54,7 @@ struct ByteKernels {
   std::shared_ptr<const ByteKernel> general;
   std::shared_ptr<const ByteKernel> usual;  // For symmetric weights and multipliers below 1.
   bool needs_7_bits = false;  // Whether that would saturate, unless x or the weights have no more.
+  const char* further_condition = "";  // For `explain`.
 };
 
 }  // namespace gpuops::cpu

@@ -82,17 +82,6 @@ Vector<T> power(Vector<T> a, Vector<T> b) {
   return xsimd::select(is_small | is_root, exact, xsimd::select(a == V(1), a, result));
 }
 
-// Before AVX-512, xsimd multiplies 64-bit integers one by one, and only unsigned ones may wrap.
-template <class T>
-GPUOPS_INLINE Vector<T> product(Vector<T> a, Vector<T> b) {
-  if constexpr (std::is_same_v<T, int64_t>) {
-    return xsimd::bitwise_cast<T>(xsimd::bitwise_cast<uint64_t>(a) *
-                                  xsimd::bitwise_cast<uint64_t>(b));
-  } else {
-    return a * b;
-  }
-}
-
 // A negative exponent gives the whole part, as in PyTorch.
 inline Integers power(Integers base, Integers exponent) {
   const auto vanishes = (exponent < Integers(0)) & (xsimd::abs(base) != Integers(1));

@@ -21,6 +21,18 @@ GPUOPS_INLINE Vector<T> minimum(Vector<T> a, Vector<T> b) {
   return xsimd::select((a < b) | (a != a), a, b);
 }
 
+// Where xsimd multiplies integers one by one, only unsigned ones may wrap.
+template <class T>
+GPUOPS_INLINE Vector<T> product(Vector<T> a, Vector<T> b) {
+  if constexpr (std::is_integral_v<T>) {
+    using Unsigned = std::make_unsigned_t<T>;
+    return xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Unsigned>(a) *
+                                  xsimd::bitwise_cast<Unsigned>(b));
+  } else {
+    return a * b;
+  }
+}
+
 template <class T>
 GPUOPS_INLINE Vector<T> relu_grad(Vector<T> x, Vector<T> dy) {
   return xsimd::select(x <= Vector<T>(0), Vector<T>(0), dy);

@@ -1,4 +1,6 @@
 // The transforms of F(2x2, 3x3) and F(4x4, 3x3) for 8-bit convolution, in integers that may wrap.
+// Their points are whole numbers, unlike those in winograd.cpp.
+#include "backends/cpu/simd/math.h"
 #include "backends/cpu/simd/words.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
@@ -64,10 +66,9 @@ GPUOPS_INLINE Words output_cell(int cell, const Words (&m)[6]) {
 // Undoes that along both axes. An odd factor has an inverse modulo 2^32, but each 2 costs a bit.
 template <int Outputs>
 GPUOPS_INLINE Words unscale(Words sum) {
-  constexpr uint32_t kNinth = 954437177;
-  static_assert(9 * kNinth == 1);
-  const auto ninth = xsimd::bitwise_cast<uint32_t>(sum) * Vector<uint32_t>(kNinth);
-  return Outputs == 2 ? sum >> 2 : xsimd::bitwise_cast<int32_t>(ninth) >> 6;
+  constexpr int32_t kNinth = 954437177;
+  static_assert(9u * kNinth == 1);
+  return Outputs == 2 ? sum >> 2 : product(sum, Words(kNinth)) >> 6;
 }
 
 template <int Points>
