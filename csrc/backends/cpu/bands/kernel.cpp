@@ -115,7 +115,28 @@ struct Tasks {
 
 template <class T>
 struct Job {
-  void run(Range range, T* sums, Moments<T>& moments) const {
+  void run() const {
+    const int64_t bands = kernel.bands.count();
+    std::vector moments(tasks.count, Moments<T>(kernel.kernels, kernel.mean.size()));
+    const Scratch<T> total(tasks.size);
+    sum_in_parallel<T>(kernel.kernels, tasks.count, {1, 1}, bands, total.data(), tasks.size,
+                       [&](Range, Range range, T* sums) {
+                         run_task(range, sums, moments[ceil_div(range.begin * tasks.count, bands)]);
+                       });
+    if (kernel.filter) {
+      kernel.filter->finish_gradient(total.data() + tasks.gradient, frame.at<T>(kernel.dw));
+    }
+    if (kernel.mean) {
+      Moments<T>::combine(moments, frame.at<T>(kernel.mean), frame.at<T>(kernel.variance));
+    }
+    for (int64_t index = 0; kernel.follower && index < std::ssize(kernel.follower->sums());
+         ++index) {
+      const Operand& sum = kernel.follower->sums()[index];
+      std::copy_n(total.data() + index * sum.size(), sum.size(), frame.at<T>(sum));
+    }
+  }
+
+  void run_task(Range range, T* sums, Moments<T>& moments) const {
     const Bands& bands = kernel.bands;
     Window<T> x(kernel.x, bands.x, bands.reach, frame);
     Window<T> y(kernel.y, bands.y, bands.reach, frame);
@@ -171,25 +192,7 @@ int64_t BandKernel<T>::scratch_bytes() const {
 
 template <class T>
 void BandKernel<T>::run(const Frame& frame) const {
-  const Job<T> job{*this, frame};
-  const int64_t tasks = job.tasks.count;
-  std::vector moments(tasks, Moments<T>(kernels, mean ? mean.size() : 0));
-  const Scratch<T> total(job.tasks.size);
-  sum_in_parallel<T>(kernels, tasks, {1, 1}, bands.count(), total.data(), job.tasks.size,
-                     [&](Range, Range range, T* sums) {
-                       const int64_t task = ceil_div(range.begin * tasks, bands.count());
-                       job.run(range, sums, moments[task]);
-                     });
-  if (filter) {
-    filter->finish_gradient(total.data() + job.tasks.gradient, frame.at<T>(dw));
-  }
-  if (mean) {
-    Moments<T>::combine(moments, frame.at<T>(mean), frame.at<T>(variance));
-  }
-  for (int64_t index = 0; follower && index < std::ssize(follower->sums()); ++index) {
-    const Operand& sum = follower->sums()[index];
-    std::copy_n(total.data() + index * sum.size(), sum.size(), frame.at<T>(sum));
-  }
+  Job<T>{*this, frame}.run();
 }
 
 template struct BandKernel<float>;
