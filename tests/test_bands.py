@@ -177,6 +177,22 @@ def test_an_infinite_input_reaches_only_its_taps(rng, kernel, size):
     np.testing.assert_array_equal(gradient(x, dy), expected)
 
 
+@pytest.mark.parametrize(("kernel", "groups"), [((3, 3), 16), ((1, 5), 16), ((1, 1), 1)])
+def test_a_long_sum_of_like_terms(kernel, groups):
+    go.set_num_threads(1)
+    x = np.full((1, 500, 2048, 16), 0.3, np.float32).transpose(0, 3, 1, 2)
+    dy = x[..., kernel[0] - 1 :, kernel[1] - 1 :].copy("K")
+
+    def gradient(x, dy):
+        return go.conv_grad_weight(go.abs(x), dy, (16, 16 // groups, *kernel), groups=groups)
+
+    actual, steps = banded(gradient, x, dy)
+    assert len(steps) == 1
+    expected = np.full(actual.shape, float(np.float32(0.3)) ** 2 * dy[0, 0].size)
+    row_major = gradient(*map(np.ascontiguousarray, (x, dy)))
+    assert_close([actual, gradient(x, dy), row_major], [expected] * 3, 1e-5)
+
+
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("after_a_layer", [False, True])
 def test_statistics_of_awkward_channels(rng, after_a_layer):

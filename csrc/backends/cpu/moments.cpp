@@ -4,6 +4,7 @@
 #include "backends/cpu/images.h"
 #include "backends/cpu/nodes.h"
 #include "backends/cpu/threads.h"
+#include "core/settings.h"
 #include "ops/norm.h"
 #include "ops/shape.h"
 
@@ -47,7 +48,7 @@ void plan_moments_as(Planner& planner) {
 Graph use_channel_moments(Graph graph, steps::InputLayouts inputs, const steps::Orders& orders) {
   const Images images(graph, inputs, orders);
   for (Node& node : graph.nodes) {
-    if (const auto* op = node.as<ops::Normalize>()) {
+    if (const auto* op = node.as<ops::Normalize>(); op && !lowering_forced) {
       const TensorType& x = graph.types[node.inputs[0]];
       if (images.is_channels_last(node.inputs[0]) && x.size() >= kLargeImage && !is_half(x.dtype) &&
           x.shape[1] >= kFewestChannels &&

@@ -1,6 +1,7 @@
 #include "backends/cpu/bands/bands.h"
 
 #include "backends/cpu/conv/choice.h"
+#include "backends/cpu/conv/filter.h"
 #include "backends/cpu/images.h"
 
 namespace gpuops::cpu {
@@ -50,7 +51,7 @@ bool suits_bands(const Graph& graph, const Node& node) {
   constexpr int64_t kMostLineBytes = 1 << 20;
   constexpr int64_t kFewestBandsOfThread = 8;
   if (line < kShortestLine || bands.reach * line * element_bytes > kMostLineBytes ||
-      op->w_shape.product() * element_bytes > kMostWeightBytes ||
+      bands.y.length > kPixelsPerPart || op->w_shape.product() * element_bytes > kMostWeightBytes ||
       bands.count() < kFewestBandsOfThread * thread_count()) {
     return false;
   }

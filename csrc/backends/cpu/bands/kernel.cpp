@@ -102,10 +102,7 @@ struct Tasks {
     const int64_t elements = bands.x.pixels * bands.x.channels + bands.y.pixels * bands.y.channels;
     const int64_t worthwhile =
         std::min(bands.count() / (4 * bands.reach), elements / (4 * size + 1));
-    constexpr int64_t kMostBands = 256;  // Sums of sums round better than one long one.
-    count = threads * std::max(std::clamp<int64_t>(worthwhile / threads, 1, 8),
-                               ceil_div(bands.count(), kMostBands * threads));
-    count = std::min(count, bands.count());
+    count = std::min(threads * std::clamp<int64_t>(worthwhile / threads, 1, 8), bands.count());
   }
 
   int64_t count;
@@ -119,10 +116,12 @@ struct Job {
     const int64_t bands = kernel.bands.count();
     std::vector moments(tasks.count, Moments<T>(kernel.kernels, kernel.mean.size()));
     const Scratch<T> total(tasks.size);
-    sum_in_parallel<T>(kernel.kernels, tasks.count, {1, 1}, bands, total.data(), tasks.size,
-                       [&](Range, Range range, T* sums) {
-                         run_task(range, sums, moments[ceil_div(range.begin * tasks.count, bands)]);
-                       });
+    const auto task = [&](Range, Range range, T* sums) {
+      run_task(range, sums, moments[ceil_div(range.begin * tasks.count, bands)]);
+    };
+    // A task goes by parts itself, so that its feeds keep their lines.
+    sum_in_parallel<T>(kernel.kernels, tasks.count, {1, 1}, bands, total.data(), tasks.size, task,
+                       bands);
     if (kernel.filter) {
       kernel.filter->finish_gradient(total.data() + tasks.gradient, frame.at<T>(kernel.dw));
     }
@@ -136,7 +135,7 @@ struct Job {
     }
   }
 
-  void run_task(Range range, T* sums, Moments<T>& moments) const {
+  void run_task(Range range, T* total, Moments<T>& moments) const {
     const Bands& bands = kernel.bands;
     Window<T> x(kernel.x, bands.x, bands.reach, frame);
     Window<T> y(kernel.y, bands.y, bands.reach, frame);
@@ -147,16 +146,15 @@ struct Job {
     if (kernel.follower) {
       follower.emplace(*kernel.follower, frame);
     }
-    std::fill_n(sums, tasks.size, T(0));
 
-    for (int64_t band = range.begin; band < range.end; ++band) {
+    const auto run_band = [&](int64_t band, T* sums) {
       Lookahead lookahead = streams.past(band);
       if (kernel.filter) {
         note_progress(kernel.filter->work() / double(bands.count()));
         kernel.filter->add_gradient(band, read_x, read_y, sums + tasks.gradient, lookahead);
       }
       if (!kernel.sweep) {
-        continue;
+        return;
       }
       const Lines& written = kernel.written();
       const Range lines = bands.lines_of(written, band);
@@ -171,7 +169,14 @@ struct Job {
       for (int64_t line = 0; follower && line < lines.size(); ++line) {
         follower->run(lines.begin + line, result + line * written.size(), sums);
       }
-    }
+    };
+    const int64_t longest = kPixelsPerPart / bands.y.length;
+    sum_in_parts<T>(kernel.kernels, range, longest, total, tasks.size, [&](Range part, T* sums) {
+      std::fill_n(sums, tasks.size, T(0));
+      for (int64_t band = part.begin; band < part.end; ++band) {
+        run_band(band, sums);
+      }
+    });
   }
 
   const BandKernel<T>& kernel;

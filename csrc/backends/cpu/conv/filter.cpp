@@ -1,6 +1,5 @@
 #include "backends/cpu/conv/filter.h"
 
-#include <cmath>
 #include <numeric>
 
 namespace gpuops::cpu {
@@ -23,15 +22,18 @@ Slabs filter_slabs(const Channels& channels, const Sweep& sweep, int64_t threads
 
 template <class T>
 void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64_t items, T* total,
-                     int64_t size, const std::function<void(Range, Range, T*)>& task) {
+                     int64_t size, const std::function<void(Range, Range, T*)>& task,
+                     int64_t longest) {
   const int64_t across = slabs.parts;
   const int64_t copies = std::min(items, threads / across);
   const int64_t pitch = round_up(size, 32);
   const Scratch<T> partials((copies - 1) * pitch);
   parallel_for(copies * across, [&](int64_t index) {
     const int64_t copy = index / across;
-    task(split(slabs.count, across, index % across), split(items, copies, copy),
-         copy == 0 ? total : partials.data() + (copy - 1) * pitch);
+    sum_in_parts<T>(
+        kernels, split(items, copies, copy), across == 1 ? longest : items,
+        copy == 0 ? total : partials.data() + (copy - 1) * pitch, size,
+        [&](Range part, T* sum) { task(split(slabs.count, across, index % across), part, sum); });
   });
   parallel_ranges(copies > 1 ? size : 0, double(size * copies) / 8, [&](Range range) {
     for (int64_t copy = 0; copy < copies - 1; ++copy) {
@@ -49,15 +51,13 @@ bool collides(int64_t pitch_bytes) {
 }
 
 // A thin pointwise layer has few sums to write for each box, and reads its pixels again for each
-// tile of them. So its boxes keep to the first-level cache, unless so many would round badly.
+// tile of them. So its boxes keep to the first-level cache.
 int64_t most_pixels(const Sweep& sweep, const Channels& channels, int64_t element_bytes) {
   const int64_t elements = (28 << 10) / element_bytes;
   if (!sweep.is_pointwise() || channels.sources() * channels.outputs() > elements) {
     return pixels_in_cache(sweep, channels, element_bytes, 256);
   }
-  const auto fewest = static_cast<int64_t>(std::sqrt(double(sweep.pixels())) / 8);
-  return std::clamp<int64_t>(std::max(elements / (channels.sources() + channels.outputs()), fewest),
-                             48, 1024);
+  return std::clamp<int64_t>(elements / (channels.sources() + channels.outputs()), 48, 1024);
 }
 
 Boxes filter_boxes(const Sweep& sweep, const Channels& channels, Slabs slabs, int64_t threads,
@@ -177,8 +177,8 @@ template void DirectFilterGradient::add_run(const float*, const float*, int64_t,
 template void DirectFilterGradient::add_run(const double*, const double*, int64_t, double*,
                                             Lookahead&) const;
 template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, float*, int64_t,
-                              const std::function<void(Range, Range, float*)>&);
+                              const std::function<void(Range, Range, float*)>&, int64_t);
 template void sum_in_parallel(const Kernels&, int64_t, Slabs, int64_t, double*, int64_t,
-                              const std::function<void(Range, Range, double*)>&);
+                              const std::function<void(Range, Range, double*)>&, int64_t);
 
 }  // namespace gpuops::cpu

@@ -56,9 +56,35 @@ class DirectFilterGradient {
 
 // Computes a sum over `items`, such as boxes, into `total`, in `slabs` disjoint parts. Threads that
 // the slabs leave idle take ranges of the items and sum into copies, which are then added in order.
+// A thread that has a whole sum to itself goes by parts, as below.
 template <class T>
 void sum_in_parallel(const Kernels& kernels, int64_t threads, Slabs slabs, int64_t items, T* total,
                      int64_t size,
-                     const std::function<void(Range slabs, Range items, T* sum)>& task);
+                     const std::function<void(Range slabs, Range items, T* sum)>& task,
+                     int64_t longest = 256);
+
+// A sliding kernel adds up a few pixels at a time, and so may take only this many into one sum.
+inline constexpr int64_t kPixelsPerPart = 4096;
+
+// Computes a sum over `items` into `total`, in order and on this thread. `part` writes that of at
+// most `longest`, since sums of sums round better than one long one.
+template <class T>
+void sum_in_parts(const Kernels& kernels, Range items, int64_t longest, T* total, int64_t size,
+                  const std::function<void(Range items, T* sum)>& part) {
+  constexpr int64_t kMostParts = 64;
+  const int64_t parts = std::min(ceil_div(items.size(), longest), kMostParts);
+  if (parts <= 1) {
+    return part(items, total);
+  }
+  const Scratch<T> later(size);
+  for (int64_t index = 0; index < parts; ++index) {
+    const Range some = split(items.size(), parts, index);
+    sum_in_parts(kernels, {items.begin + some.begin, items.begin + some.end}, longest,
+                 index == 0 ? total : later.data(), size, part);
+    if (index > 0) {
+      kernels.add_to(kLaneOf<T>, total, later.data(), size);
+    }
+  }
+}
 
 }  // namespace gpuops::cpu

@@ -1,7 +1,6 @@
 #include "backends/cpu/conv/sliding.h"
 
 #include <bit>
-#include <cstring>
 
 #include "backends/cpu/conv/filter.h"
 
@@ -256,24 +255,14 @@ void Sliding<T>::filter_gradient(const T* x, const T* dy, T* dw) const
   requires std::is_floating_point_v<T>
 {
   const int64_t size = packed_size();
-  // Sums of sums round better than one long one.
-  const auto add_up = [&](Range, Range pieces, T* sum) {
-    constexpr int64_t kPiecesPerPart = 256;
-    const Scratch<T> part(pieces.size() > kPiecesPerPart ? size : 0);
-    for (int64_t first = pieces.begin; first < pieces.end; first += kPiecesPerPart) {
-      note_progress(work_ * kPiecesPerPart / double(grid_.product()));
-      T* const own = first == pieces.begin ? sum : part.data();
-      std::memset(own, 0, size * sizeof(T));
-      run_pieces({first, std::min(first + kPiecesPerPart, pieces.end)}, x,
-                 {.w = own, .y = const_cast<T*>(dy)}, true);
-      if (own != sum) {
-        kernels_.add_to(kLaneOf<T>, sum, own, size);
-      }
-    }
+  const auto add_part = [&](Range, Range pieces, T* sum) {
+    note_progress(work_ * double(pieces.size()) / double(grid_.product()));
+    std::fill_n(sum, size, T(0));
+    run_pieces(pieces, x, {.w = sum, .y = const_cast<T*>(dy)}, true);
   };
   const Scratch<T> total(size);
   sum_in_parallel<T>(kernels_, threads_for(work_), {1, 1}, grid_.product(), total.data(), size,
-                     add_up);
+                     add_part, ceil_div(kPixelsPerPart * grid_.product(), output_pixels_));
   unpack(total.data(), dw);
 }
 
