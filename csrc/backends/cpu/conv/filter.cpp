@@ -14,10 +14,10 @@ Slabs filter_slabs(const Channels& channels, const Sweep& sweep, int64_t threads
                             : sweep.pixels() * (channels.sources() + channels.outputs()) / threads;
   const bool is_small =
       channels.outputs() * channels.depth() * sweep.taps() <= std::max(kSmallGradient, share);
-  const int64_t parts = is_small ? 1 : std::gcd(std::ssize(channels.panels()), threads);
-  return {
-      std::min<int64_t>(round_up(channels.fewest_slabs(), parts), std::ssize(channels.panels())),
-      parts};
+  const int64_t panels = std::ssize(channels.panels());
+  // Many panels share out evenly enough, whatever their number.
+  const int64_t parts = is_small ? 1 : panels >= 8 * threads ? threads : std::gcd(panels, threads);
+  return {std::min(round_up(channels.fewest_slabs(), parts), panels), parts};
 }
 
 template <class T>
@@ -55,7 +55,7 @@ bool collides(int64_t pitch_bytes) {
 int64_t most_pixels(const Sweep& sweep, const Channels& channels, int64_t element_bytes) {
   const int64_t elements = (28 << 10) / element_bytes;
   if (!sweep.is_pointwise() || channels.sources() * channels.outputs() > elements) {
-    return pixels_in_cache(sweep, channels, element_bytes, 256);
+    return pixels_in_cache(sweep, channels, element_bytes, 128);
   }
   return std::clamp<int64_t>(elements / (channels.sources() + channels.outputs()), 48, 1024);
 }
@@ -68,8 +68,8 @@ Boxes filter_boxes(const Sweep& sweep, const Channels& channels, Slabs slabs, in
       collides(channels.sources() * element_bytes) || needs_staging(sweep, channels, lanes);
   const int64_t pitch =
       width * element_bytes % 64 == 0 ? friendly_pitch(width, element_bytes) : width;
-  const int64_t pixels = std::min(most_pixels(sweep, channels, element_bytes),
-                                  ceil_div(sweep.pixels() * slabs.parts, threads));
+  const int64_t boxes = ceil_div(sweep.pixels(), most_pixels(sweep, channels, element_bytes));
+  const int64_t pixels = ceil_div(sweep.pixels(), round_up(boxes, threads / slabs.parts));
   return {sweep, pixels, stages ? pitch : 0, channels.sources()};
 }
 
@@ -152,10 +152,12 @@ void DirectFilterGradient::add_box(const Source<T>& source, const T* dy, const B
   product.a_segments = {source_lines_.data()};
   product.a_step = boxes_.output_steps().back();
   product.c_rows = {result_rows_.data()};
+  // A panel of dy is read for each tile of rows. Where it lies, a long one would leave the cache.
+  const bool gains_by_packing =
+      product.rows > 32 && (box.shape.product() > 72 || collides(outputs * int64_t{sizeof(T)}));
   for (const Channels::GroupPanel& panel : slab) {
     Matrix<const T> b = box_dy.from(0, panel.first);
-    if (panel.columns != panel.width ||
-        (collides(outputs * int64_t{sizeof(T)}) && product.rows > 32)) {
+    if (panel.columns != panel.width || (gains_by_packing && panel.columns < outputs)) {
       pack_panel<T>(kernels_, box_dy, {scratch.second, panel.width}, box.shape.product(), panel);
       b = {scratch.second, panel.width};
     }
