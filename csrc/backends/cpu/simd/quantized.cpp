@@ -98,6 +98,15 @@ void widen(const Widen& given) {
       }
     }
   });
+  // Longer ones end with a block that overlaps the one before.
+  constexpr int64_t kBlock = 32;
+  for (; job.count >= kBlock && job.count < 32 * kBlock && run < job.runs; ++run) {
+    for (int64_t index = 0; index < job.count; index += kBlock) {
+      const int64_t start = smaller(index, job.count - kBlock);
+      widen_run(job, job.source + run * job.source_step + start,
+                destination + run * job.destination_step + start, kBlock);
+    }
+  }
   for (; run < job.runs; ++run) {
     widen_run(job, job.source + run * job.source_step, destination + run * job.destination_step,
               job.count);

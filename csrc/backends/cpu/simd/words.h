@@ -1,6 +1,8 @@
 // What the 8-bit kernels share: how sums of 32 bits are made, and how they become bytes.
 #pragma once
 
+#include <bit>
+
 #include "backends/cpu/simd/vector.h"
 
 namespace gpuops::cpu::GPUOPS_ISA {
@@ -45,6 +47,23 @@ GPUOPS_INLINE Vector<uint8_t> narrow(const Words (&words)[Vectors], const Requan
   return bytes ^ Vector<uint8_t>(how.flip);
 }
 
+// The first `count` of at most `Most` bytes. A copy of a constant size is a store or two, so any
+// other is made of two such, which overlap.
+template <int64_t Most>
+GPUOPS_INLINE void store_bytes(uint8_t* to, const Vector<uint8_t>& bytes, int64_t count) {
+  const auto* from = reinterpret_cast<const uint8_t*>(&bytes);
+  constexpr int64_t kPiece = std::bit_floor(uint64_t{Most - 1});
+  if (count == Most) [[likely]] {
+    std::memcpy(to, from, Most);
+  } else if constexpr (Most > 1) {
+    if (count <= kPiece) {
+      return store_bytes<kPiece>(to, bytes, count);
+    }
+    std::memcpy(to, from, kPiece);
+    std::memcpy(to + count - kPiece, from + count - kPiece, kPiece);
+  }
+}
+
 template <bool MayOverflow>
 GPUOPS_INLINE Words scale_and_round(Words sum, const float* multipliers) {
   const Vector<float> real = xsimd::batch_cast<float>(sum) * load(multipliers);
@@ -83,10 +102,7 @@ class Requantize {
       _mm256_mask_storeu_epi8(row, ~uint32_t{0} >> (32 - columns_), _mm512_castsi512_si256(bytes));
     }
 #else
-    // With a constant size, the copy is a store or two.
-    constexpr int64_t kWhole = Vectors * kLanes<int32_t>;
-    columns_ == kWhole ? std::memcpy(row, &bytes, kWhole)
-                       : std::memcpy(row, &bytes, static_cast<size_t>(columns_));
+    store_bytes<Vectors * kLanes<int32_t> >(row, bytes, columns_);
 #endif
   }
 
