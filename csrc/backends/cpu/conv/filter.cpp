@@ -107,8 +107,8 @@ void DirectFilterGradient::run(const T* x, const T* dy, T* dw) const {
           Lookahead lookahead = look_past(boxes_, sweep_, index, ceil_div(rows, 8) * own_panels,
                                           source.image, image_of_dy);
           for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
-            add_box(source, dy, boxes_.at(index), channels_.slab(slabs_.count, slab),
-                    {staged.data(), packed.data()},
+            add_box(source, std::span(dy, sweep_.pixels() * outputs), boxes_.at(index),
+                    channels_.slab(slabs_.count, slab), {staged.data(), packed.data()},
                     {.c = sum, .accumulate = index > boxes.begin, .lookahead = &lookahead});
           }
         }
@@ -123,7 +123,8 @@ void DirectFilterGradient::add_run(const T* x, const T* dy, int64_t pixels, T* d
   const Scratch<T> packed(packed_size<T>());
   for (int64_t index = 0; index < boxes_of_run(pixels); ++index) {
     const Range box = split(pixels, boxes_of_run(pixels), index);
-    add_box(source, dy, {{0, 0, 0, box.begin}, {1, 1, 1, box.size()}}, channels_.panels(),
+    add_box(source, std::span(dy, pixels * channels_.outputs()),
+            {{0, 0, 0, box.begin}, {1, 1, 1, box.size()}}, channels_.panels(),
             {staged.data(), packed.data()}, {.c = dw, .accumulate = true, .lookahead = &lookahead});
   }
 }
@@ -135,15 +136,16 @@ int64_t DirectFilterGradient::advances_of_run(int64_t pixels) const {
 
 // The rows of the product are the weights of one output channel, and its depth is the pixels.
 template <class T>
-void DirectFilterGradient::add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,
+void DirectFilterGradient::add_box(const Source<T>& source, std::span<const T> dy,
+                                   const Boxes::Box& box,
                                    std::span<const Channels::GroupPanel> slab,
                                    std::pair<T*, T*> scratch, Product<T> product) const {
   const FloatKernels<T>& kernels = kernels_.of<T>();
   const int64_t outputs = channels_.outputs();
   const Range sources = channels_.sources_of(slab);
   const T* a = boxes_.read(box, source, sources, scratch.first);
-  const Matrix<const T> box_dy{dy + dot(box.start, sweep_.all(&Axis::output_stride)) * outputs,
-                               outputs};
+  const int64_t first = dot(box.start, sweep_.all(&Axis::output_stride));
+  const Matrix<const T> box_dy{dy.data() + first * outputs, outputs};
   T* const sum = product.c;
   product.rows = std::ssize(source_rows_);
   product.segments = box.shape.first(Sweep::kWidth).product();
@@ -157,7 +159,10 @@ void DirectFilterGradient::add_box(const Source<T>& source, const T* dy, const B
       product.rows > 32 && (box.shape.product() > 72 || collides(outputs * int64_t{sizeof(T)}));
   for (const Channels::GroupPanel& panel : slab) {
     Matrix<const T> b = box_dy.from(0, panel.first);
-    if (panel.columns != panel.width || (gains_by_packing && panel.columns < outputs)) {
+    // Lanes past the panel's columns may hold anything, but must lie within dy.
+    const bool overruns =
+        (first + box.shape.product() - 1) * outputs + panel.first + panel.width > std::ssize(dy);
+    if (overruns || (gains_by_packing && panel.columns < outputs)) {
       pack_panel<T>(kernels_, box_dy, {scratch.second, panel.width}, box.shape.product(), panel);
       b = {scratch.second, panel.width};
     }

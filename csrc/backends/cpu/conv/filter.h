@@ -40,7 +40,7 @@ class DirectFilterGradient {
   }
   // `scratch` is for the staged x and a packed panel of dy. `product` brings c and how to write it.
   template <class T>
-  void add_box(const Source<T>& source, const T* dy, const Boxes::Box& box,
+  void add_box(const Source<T>& source, std::span<const T> dy, const Boxes::Box& box,
                std::span<const Channels::GroupPanel> slab, std::pair<T*, T*> scratch,
                Product<T> product) const;
   const Kernels& kernels_;

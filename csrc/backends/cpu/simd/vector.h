@@ -99,8 +99,25 @@ struct Part {
 #if XSIMD_WITH_AVX512BW
     _mm512_mask_storeu_epi32(destination, mask<T>(), xsimd::bitwise_cast<int32_t>(value));
 #elif XSIMD_WITH_AVX2
-    _mm256_maskstore_epi32(reinterpret_cast<int*>(destination), mask<T>(),
-                           xsimd::bitwise_cast<int32_t>(value));
+    // A masked store is slower than these on AMD processors up to Zen 3.
+    const __m256i words = xsimd::bitwise_cast<int32_t>(value);
+    const int64_t bytes = count * int64_t{sizeof(T)};
+    auto* const to = reinterpret_cast<char*>(destination);
+    __m128i rest = _mm256_castsi256_si128(words);
+    if (bytes >= 16) {
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(to), rest);
+      rest = _mm256_extracti128_si256(words, 1);
+      if (bytes == 32) {
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(to + 16), rest);
+      }
+    }
+    if (bytes & 8) {
+      _mm_storeu_si64(to + (bytes & 16), rest);
+      rest = _mm_unpackhi_epi64(rest, rest);
+    }
+    if (bytes & 4) {
+      _mm_storeu_si32(to + (bytes & 24), rest);
+    }
 #else
     T lanes[kLanes<T>];
     Whole().store(lanes, value);
