@@ -26,6 +26,10 @@ DirectSweep::Partition DirectSweep::partition(const Sweep& sweep, const Channels
     pixels = std::clamp<int64_t>(sweep.pixels() / ceil_div(tasks, slabs),
                                  std::min(pixels, kFewestPixels), pixels);
   }
+  if (sweep.is_pointwise()) {  // Its boxes can have any size, so each thread gets equally many.
+    const int64_t boxes = ceil_div(sweep.pixels(), pixels);
+    pixels = ceil_div(sweep.pixels(), round_up(boxes, threads / std::gcd(threads, slabs)));
+  }
   const bool stages = always_stages || needs_staging(sweep, channels, lanes);
   return {slabs, pixels, stages ? channels.staged_pitch(slabs) : 0};
 }
