@@ -46,9 +46,12 @@ void plan_moments_as(Planner& planner) {
 }  // namespace
 
 Graph use_channel_moments(Graph graph, steps::InputLayouts inputs, const steps::Orders& orders) {
+  if (lowering_forced || std::ranges::none_of(graph.nodes, steps::is<ops::Normalize>)) {
+    return graph;
+  }
   const Images images(graph, inputs, orders);
   for (Node& node : graph.nodes) {
-    if (const auto* op = node.as<ops::Normalize>(); op && !lowering_forced) {
+    if (const auto* op = node.as<ops::Normalize>()) {
       const TensorType& x = graph.types[node.inputs[0]];
       if (images.is_channels_last(node.inputs[0]) && x.size() >= kLargeImage && !is_half(x.dtype) &&
           x.shape[1] >= kFewestChannels &&

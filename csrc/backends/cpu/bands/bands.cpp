@@ -59,7 +59,7 @@ bool suits_bands(const Graph& graph, const Node& node) {
     return choose_algorithm(host(), graph, node).algorithm == "implicit_gemm";
   }
   const ConvProblem problem(*op);
-  return op->groups > 1 && choose_algorithm(host(), graph, node).algorithm == "sliding" &&
+  return choose_algorithm(host(), graph, node).algorithm == "sliding" &&
          (!problem.is_data || problem.pixels_written() == bands.x.pixels);
 }
 

@@ -62,7 +62,7 @@ class Streams {
     add_all(kernel.x.stored, kernel.x.feed, bands_.x, bands_.x.lead);
     add_all(kernel.y.stored, kernel.y.feed, bands_.y, kernel.sweep ? bands_.y.lead : 0);
     if (kernel.sweep) {
-      add_all(kernel.result, kernel.follower, kernel.written(), 0);
+      add_all(kernel.result, kernel.follower, kernel.sweep->written(), 0);
     }
     advances_ = (kernel.sweep ? kernel.sweep->advances() : 0) +
                 (kernel.filter ? kernel.filter->advances() : 0);
@@ -95,7 +95,7 @@ struct Tasks {
   explicit Tasks(const BandKernel<T>& kernel) {
     const Bands& bands = kernel.bands;
     const int64_t sums = kernel.follower ? std::ssize(kernel.follower->sums()) : 0;
-    gradient = sums > 0 ? round_up(sums * kernel.written().channels, 32) : 0;
+    gradient = sums > 0 ? round_up(sums * kernel.sweep->written().channels, 32) : 0;
     size = gradient + (kernel.filter ? kernel.filter->sum_size() : 0);
     // Spare tasks even out the threads, but each computes its first lines anew and has its sums.
     const int64_t threads = thread_count();
@@ -141,7 +141,8 @@ struct Job {
     Window<T> y(kernel.y, bands.y, bands.reach, frame);
     const typename BandLayer<T>::Reader read_x = std::ref(x), read_y = std::ref(y);
     const bool keeps_result = kernel.sweep && !kernel.result;
-    const Scratch<T> kept(keeps_result ? kernel.written().per_band * kernel.written().size() : 0);
+    const Scratch<T> kept(
+        keeps_result ? kernel.sweep->written().per_band * kernel.sweep->written().size() : 0);
     std::optional<LineLoop::Worker> follower;
     if (kernel.follower) {
       follower.emplace(*kernel.follower, frame);
@@ -156,12 +157,12 @@ struct Job {
       if (!kernel.sweep) {
         return;
       }
-      const Lines& written = kernel.written();
+      const Lines& written = kernel.sweep->written();
       const Range lines = bands.lines_of(written, band);
       T* result =
           keeps_result ? kept.data() : frame.at<T>(kernel.result) + lines.begin * written.size();
       note_progress(kernel.sweep->work() / double(bands.count()));
-      kernel.sweep->sweep(band, &written == &bands.x ? read_y : read_x, *weights,
+      kernel.sweep->sweep(band, kernel.sweep->problem().is_data ? read_y : read_x, *weights,
                           frame.at<T>(kernel.bias), result, lookahead);
       if (kernel.mean) {
         moments.add(result, written.pixels_of(lines).size());

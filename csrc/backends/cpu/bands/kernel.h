@@ -17,8 +17,6 @@ struct BandKernel {
   BandKernel(const Kernels& kernels, const ops::Conv& op)
       : kernels(kernels), bands(op, sizeof(T)) {}
 
-  // The image that the sweep writes.
-  const Lines& written() const { return sweep->problem().is_data ? bands.x : bands.y; }
   int64_t scratch_bytes() const;
   void run(const Frame& frame) const;
 

@@ -48,13 +48,12 @@ template <class T>
 void BandLayer<T>::sweep(int64_t band, const Reader& source, const Packed& weights, const T* bias,
                          T* result, Lookahead& lookahead) const {
   if (sliding_) {
-    const Lines& written = problem_.is_data ? bands_.x : bands_.y;
     sliding_->run_line(band / bands_.per_sample, band % bands_.per_sample, source,
                        {.w = weights.stencil.template data<T>(),
                         .y = result,
                         .bias = bias,
                         .lookahead = &lookahead},
-                       bands_.lines_of(written, band).begin * written.length, false);
+                       bands_.lines_of(written(), band).begin * written().length, false);
     return;
   }
   const Matrix<const T> line{source(band), problem_.depth};

@@ -23,6 +23,8 @@ class BandLayer {
   BandLayer(const BandLayer&) = delete;
 
   const ConvProblem& problem() const { return problem_; }
+  // The image that a sweep writes.
+  const Lines& written() const { return problem_.is_data ? bands_.x : bands_.y; }
   // How often one band advances its Lookahead, and the vector instructions of all bands.
   int64_t advances() const;
   double work() const;

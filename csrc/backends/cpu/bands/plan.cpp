@@ -111,7 +111,7 @@ class BandPlanner {
 
   void add_follower(const Node& node) {
     if (node.as<passes::Fused>()) {
-      make_loop(kernel_->follower, node, kernel_->written());
+      make_loop(kernel_->follower, node, kernel_->sweep->written());
     } else {
       kernel_->mean = output(node.outputs[0]);
       kernel_->variance = output(node.outputs[1]);
